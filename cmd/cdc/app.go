@@ -1,0 +1,107 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"cdc/internal/console"
+	"cdc/internal/fault"
+)
+
+var commands []func() *cli.Command
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:  "cdc",
+		Usage: "change data capture as a Unix tool",
+		Description: `cdc stores a database's changes in a journal and prints them as JSON lines,
+again and again until they are acknowledged.
+
+  cdc listen --dsn postgres://app@db/shop --slot s --publication p --format rows | jq .After`,
+		Version:                   version(),
+		Flags:                     logFlags(),
+		Action:                    unknownCommand,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // the library would exit with statuses of its own
+		DisableSliceFlagSeparator: true,
+		EnableBashCompletion:      true,
+	}
+	for _, build := range commands {
+		command := build()
+		command.Flags = append(command.Flags, logFlags()...)
+		command.OnUsageError = usageError
+		command.HideHelpCommand = true
+		command.Before = prepare
+		app.Commands = append(app.Commands, command)
+	}
+	return app
+}
+
+func logFlags() []cli.Flag {
+	return []cli.Flag{
+		choiceFlag("log-format", "write messages on standard error as `FORMAT`: text or json", new("text"), "text", "json"),
+		&cli.BoolFlag{Name: "verbose", Usage: "say more on standard error", DisableDefaultText: true},
+	}
+}
+
+// prepare runs before every command. The log flags may stand before its name or after it.
+func prepare(c *cli.Context) error {
+	var asJSON, verbose bool
+	for _, level := range c.Lineage() {
+		if level.Command != nil {
+			asJSON = asJSON || level.String("log-format") == "json"
+			verbose = verbose || level.Bool("verbose")
+		}
+	}
+	console.SetUp(asJSON, verbose)
+	if c.Command.ArgsUsage == "" && c.Args().Present() {
+		return fault.New(fault.Usage, "%s takes no arguments, but got %q", c.Command.Name, c.Args().First()).Hint("%s --help", c.Command.HelpName)
+	}
+	return nil
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	message := strings.NewReplacer("flag provided but not defined: -", "unknown flag --", "for flag -", "for --", "an argument: -", "a value: --").Replace(err.Error())
+	return fault.New(fault.Usage, "%s", message).Hint("%s --help", c.Command.HelpName)
+}
+
+func unknownCommand(c *cli.Context) error {
+	if !c.Args().Present() {
+		return fault.New(fault.Usage, "no command given").Hint("cdc --help")
+	}
+	return fault.New(fault.Usage, "unknown command %q", c.Args().First()).Hint("cdc --help")
+}
+
+// flagsFirst moves a command's arguments behind its flags, since the library takes all that follows an argument for arguments.
+func flagsFirst(app *cli.App, args []string) []string {
+	start := slices.IndexFunc(args[1:], func(arg string) bool { return app.Command(arg) != nil }) + 2
+	if start == 1 || slices.Contains(args, "--") || slices.Contains(args, "--generate-bash-completion") {
+		return args
+	}
+	command := app.Command(args[start-1])
+	ordered := slices.Clone(args[:start])
+	var arguments []string
+	for i := start; i < len(args); i++ {
+		if !strings.HasPrefix(args[i], "-") || args[i] == "-" {
+			arguments = append(arguments, args[i])
+			continue
+		}
+		ordered = append(ordered, args[i])
+		if takesValue(command, strings.TrimLeft(args[i], "-")) {
+			if i++; i == len(args) {
+				return ordered // the library reports the missing value
+			}
+			ordered = append(ordered, args[i])
+		}
+	}
+	return append(ordered, arguments...)
+}
+
+func takesValue(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		_, isSwitch := flag.(*cli.BoolFlag)
+		return !isSwitch && slices.Contains(flag.Names(), name)
+	})
+}

@@ -1,0 +1,84 @@
+// Package codec defines an event, its compact form in a frame, and the output formats. It does no I/O.
+//
+// A frame is self-contained: output is rendered from it alone, with no clock and no catalog,
+// so a batch reads the same on every replay.
+package codec
+
+// Source says where events come from.
+type Source struct {
+	Type     string // postgresql, mysql or sqlite
+	ID       string // the server's identity
+	Database string
+}
+
+// Table describes rows. It must not change once an event has used it: a new shape is a new Table.
+type Table struct {
+	Schema  string
+	Name    string
+	Columns []Column
+	Key     []int // indexes into Columns; empty for a table without a key
+	Cursor  []int // the index of a polled table's cursor; empty if there is none
+}
+
+// Column describes one value of a row.
+type Column struct {
+	Name   string
+	TypeID uint32 // PostgreSQL's type OID, or the nearest one
+	BaseID uint32 // the type behind any domains; for an array, that of its elements
+	Array  bool
+}
+
+// State says whether a value is there.
+type State byte
+
+// The states of a value.
+const (
+	Null      State = iota
+	Unchanged       // a TOAST value that the server did not send
+	Present
+)
+
+// Value is one column of a row, as PostgreSQL's text.
+type Value struct {
+	State State
+	Text  []byte
+}
+
+// Operation is what happened to a row.
+type Operation byte
+
+// The operations. Their numbers are stored in frames.
+const (
+	Insert Operation = iota
+	Update
+	Delete
+	Upsert
+	Truncate
+)
+
+func (o Operation) String() string {
+	return [...]string{"insert", "update", "delete", "upsert", "truncate"}[o]
+}
+
+// Event is one change. Before and After are nil, or hold a value for every column of Table.
+type Event struct {
+	Table     *Table
+	Operation Operation
+	Before    []Value
+	After     []Value
+	KeyOnly   bool   // of Before, only the key (and a polled row's cursor) means anything
+	Snapshot  bool   // a row of a first copy
+	Ordinal   uint64 // the place in its transaction; unused for polled and copied rows
+}
+
+// Size is the event's row data in bytes.
+func (e *Event) Size() int {
+	size := 0
+	for i := range e.Before {
+		size += len(e.Before[i].Text)
+	}
+	for i := range e.After {
+		size += len(e.After[i].Text)
+	}
+	return size
+}
