@@ -1,0 +1,215 @@
+package codec
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// A frame is: the version, the origin, a count of tables, their descriptions, and then records.
+// A record is an event, or the start of a group of events. docs/journal.md has the bytes.
+const (
+	frameVersion = 1
+
+	tagTransaction = 'X'
+	tagRows        = 'R'
+
+	// An event's tag has the top bit, these flags, and the operation in its lowest three bits.
+	tagEvent     = 0x80
+	flagBefore   = 0x40
+	flagAfter    = 0x20
+	flagKeyOnly  = 0x10
+	flagSnapshot = 0x08
+	operationBit = 0x07
+
+	// A transaction's record is of fixed size, so that what is learnt at its end can be filled in.
+	offsetEndLSN    = 1 + 8
+	offsetLarge     = offsetEndLSN + 8 + 8 + 4
+	transactionSize = offsetLarge + 1
+)
+
+// Origin is what all events of a frame have in common.
+type Origin struct {
+	Source
+	Publication string // part of a streamed event's id
+	CaptureUID  string // part of the id of a polled or copied row
+}
+
+// Transaction is what is known of a transaction at its beginning.
+type Transaction struct {
+	CommitLSN   uint64
+	CommittedAt int64 // in Unix microseconds
+	XID         uint32
+}
+
+// Builder packs events into frames.
+type Builder struct {
+	origin       []byte
+	descriptions []byte
+	tables       map[*Table]uint64
+	lastTable    *Table
+	lastIndex    uint64
+
+	records []byte
+	events  int
+	frame   []byte
+
+	inRows      bool
+	open        int // where the open transaction starts in records, or -1
+	closedCount int // the events before it
+}
+
+// NewBuilder returns an empty Builder.
+func NewBuilder(origin Origin) *Builder {
+	var packed []byte
+	for _, text := range []string{origin.Type, origin.ID, origin.Database, origin.Publication, origin.CaptureUID} {
+		packed = appendSized(packed, text)
+	}
+	return &Builder{origin: appendSized([]byte{frameVersion}, packed), tables: map[*Table]uint64{}, open: -1}
+}
+
+// Len returns how many events and bytes wait to be taken.
+func (b *Builder) Len() (events, bytes int) { return b.events, len(b.records) + len(b.descriptions) }
+
+// Begin opens a transaction.
+func (b *Builder) Begin(tx Transaction) {
+	b.open, b.closedCount, b.inRows = len(b.records), b.events, false
+	b.records = append(b.records, tagTransaction)
+	b.records = binary.LittleEndian.AppendUint64(b.records, tx.CommitLSN)
+	b.records = binary.LittleEndian.AppendUint64(b.records, 0)
+	b.records = binary.LittleEndian.AppendUint64(b.records, uint64(tx.CommittedAt))
+	b.records = binary.LittleEndian.AppendUint32(b.records, tx.XID)
+	b.records = append(b.records, 0)
+}
+
+// Add adds an event to the open transaction, and returns the transaction's size as stored in this frame.
+func (b *Builder) Add(event *Event) int {
+	b.appendEvent(event, event.Ordinal)
+	return len(b.records) - b.open
+}
+
+// MarkLarge lets the open transaction span frames and batches.
+func (b *Builder) MarkLarge() { b.records[b.open+offsetLarge] = 1 }
+
+// End closes the open transaction.
+func (b *Builder) End(endLSN uint64) {
+	if b.events == b.closedCount {
+		b.Abort()
+		return
+	}
+	binary.LittleEndian.PutUint64(b.records[b.open+offsetEndLSN:], endLSN)
+	b.open = -1
+}
+
+// Abort drops the open transaction, if there is one.
+func (b *Builder) Abort() {
+	if b.open >= 0 {
+		b.records, b.events, b.open = b.records[:b.open], b.closedCount, -1
+	}
+}
+
+// AddRow adds a polled or copied row, outside any transaction. The number makes its id;
+// lsn is where it was copied, and zero for a polled row.
+func (b *Builder) AddRow(event *Event, number, lsn uint64) {
+	if !b.inRows {
+		b.records = binary.AppendUvarint(binary.AppendUvarint(append(b.records, tagRows), number), lsn)
+		b.inRows = true
+	}
+	b.appendEvent(event, 0)
+}
+
+// Take returns a frame of all that is whole, and keeps the open transaction. The frame is valid until the next Take.
+func (b *Builder) Take() (frame []byte, events int) {
+	if b.open < 0 {
+		return b.take(len(b.records), b.events, nil)
+	}
+	return b.take(b.open, b.closedCount, b.records[b.open:])
+}
+
+// TakePart returns a frame of everything, with the first part of the open transaction, which goes on in the next.
+func (b *Builder) TakePart() (frame []byte, events int) {
+	return b.take(len(b.records), b.events, b.records[b.open:b.open+transactionSize])
+}
+
+func (b *Builder) take(length, events int, kept []byte) ([]byte, int) {
+	b.frame = append(shrunk(b.frame), b.origin...)
+	b.frame = binary.AppendUvarint(b.frame, uint64(len(b.tables)))
+	b.frame = append(append(b.frame, b.descriptions...), b.records[:length]...)
+
+	b.records = append(shrunk(b.records), kept...)
+	b.events, b.closedCount, b.open, b.inRows = b.events-events, 0, min(b.open, 0), false
+	if b.events == 0 {
+		b.descriptions, b.lastTable = b.descriptions[:0], nil
+		clear(b.tables)
+	}
+	return b.frame, events
+}
+
+// shrunk empties a buffer, and lets go of one that a large value or transaction has swollen.
+func shrunk(buffer []byte) []byte {
+	if cap(buffer) > 2<<20 {
+		return nil
+	}
+	return buffer[:0]
+}
+
+func (b *Builder) appendEvent(event *Event, ordinal uint64) {
+	tag := tagEvent | byte(event.Operation) |
+		flagIf(event.Before != nil, flagBefore) | flagIf(event.After != nil, flagAfter) |
+		flagIf(event.KeyOnly, flagKeyOnly) | flagIf(event.Snapshot, flagSnapshot)
+	records := slices.Grow(b.records, event.Size()+5*(len(event.Before)+len(event.After))+32)
+	records = binary.AppendUvarint(binary.AppendUvarint(append(records, tag), b.tableIndex(event.Table)), ordinal)
+	b.records = appendRow(appendRow(records, event.Before), event.After)
+	b.events++
+}
+
+func flagIf(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// appendRow leads each value with its state, or with its length plus Present.
+func appendRow(dst []byte, row []Value) []byte {
+	for i := range row {
+		if value := &row[i]; value.State == Present {
+			dst = append(binary.AppendUvarint(dst, uint64(len(value.Text))+uint64(Present)), value.Text...)
+		} else {
+			dst = append(dst, byte(value.State))
+		}
+	}
+	return dst
+}
+
+func (b *Builder) tableIndex(table *Table) uint64 {
+	if table != b.lastTable {
+		index, known := b.tables[table]
+		if !known {
+			index = uint64(len(b.tables))
+			b.tables[table] = index
+			b.descriptions = appendSized(b.descriptions, describe(table))
+		}
+		b.lastTable, b.lastIndex = table, index
+	}
+	return b.lastIndex
+}
+
+func describe(table *Table) []byte {
+	dst := appendSized(appendSized(nil, table.Schema), table.Name)
+	dst = binary.AppendUvarint(dst, uint64(len(table.Columns)))
+	for _, column := range table.Columns {
+		dst = binary.AppendUvarint(appendSized(dst, column.Name), uint64(column.TypeID))
+		dst = append(binary.AppendUvarint(dst, uint64(column.BaseID)), flagIf(column.Array, 1))
+	}
+	for _, indexes := range [][]int{table.Key, table.Cursor} {
+		dst = binary.AppendUvarint(dst, uint64(len(indexes)))
+		for _, index := range indexes {
+			dst = binary.AppendUvarint(dst, uint64(index))
+		}
+	}
+	return dst
+}
+
+func appendSized[Text string | []byte](dst []byte, text Text) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}

@@ -1,0 +1,146 @@
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+)
+
+var errMalformed = errors.New("a frame is malformed")
+
+// Frame is a decoded frame. It points into the bytes that it was decoded from.
+type Frame struct {
+	origin *origin
+	tables []*layout
+	groups []group
+	events []entry
+	data   []byte
+}
+
+// group is a transaction, or a run of polled or copied rows.
+type group struct {
+	Transaction
+	endLSN   uint64
+	streamed bool
+	large    bool
+}
+
+// entry locates an event. It holds no pointer, so the collector passes over the many that a frame has.
+type entry struct {
+	number uint64 // the ordinal in a transaction, or the number of a row
+	offset uint32 // of the values
+	size   uint32
+	group  uint32
+	table  uint32
+	tag    byte
+}
+
+// Len returns the number of events.
+func (f *Frame) Len() int { return len(f.events) }
+
+// Size returns an event's row data in bytes.
+func (f *Frame) Size(event int) int { return int(f.events[event].size) }
+
+// Ends reports whether nothing of an event's transaction follows it. The LSN is then where that transaction ends.
+func (f *Frame) Ends(event int) (lsn uint64, ends bool) {
+	index := f.events[event].group
+	group := &f.groups[index]
+	if !group.streamed {
+		return group.endLSN, true
+	}
+	last := event+1 == len(f.events) || f.events[event+1].group != index
+	return group.endLSN, last && group.endLSN != 0
+}
+
+// Divisible reports whether a batch may end after an event even inside its transaction.
+func (f *Frame) Divisible(event int) bool { return f.groups[f.events[event].group].large }
+
+// Decoder decodes frames. It keeps what it has worked out for the tables it has seen.
+type Decoder struct {
+	origins map[string]*origin
+	layouts map[string]*layout
+}
+
+// Decode checks a frame whole, and describes it in into, whose memory it reuses.
+func (d *Decoder) Decode(data []byte, into *Frame) error {
+	if len(data) == 0 || len(data) > math.MaxUint32 {
+		return errMalformed
+	}
+	if data[0] != frameVersion {
+		return fmt.Errorf("a frame has format version %d, and this cdc reads version %d", data[0], frameVersion)
+	}
+	in := scanner{rest: data[1:]}
+	*into = Frame{cached(&d.origins, &in, parseOrigin), into.tables[:0], into.groups[:0], into.events[:0], data}
+	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
+		into.tables = append(into.tables, cached(&d.layouts, &in, parseLayout))
+	}
+	var nextRow uint64
+	for len(in.rest) > 0 {
+		switch tag := in.rest[0]; {
+		case tag == tagTransaction:
+			into.groups = append(into.groups, parseTransaction(&in))
+		case tag == tagRows:
+			in.take(1)
+			nextRow = in.uvarint()
+			into.groups = append(into.groups, group{endLSN: in.uvarint()})
+		case tag&tagEvent != 0 && Operation(tag&operationBit) <= Truncate && len(into.groups) > 0:
+			into.parseEvent(&in, nextRow)
+			nextRow++
+		default:
+			in.fail()
+		}
+	}
+	if in.bad {
+		return errMalformed
+	}
+	return nil
+}
+
+// cached parses a sized description, unless it has been seen lately.
+func cached[T any](cache *map[string]*T, in *scanner, parse func(*scanner) *T) *T {
+	description := in.sized()
+	if known := (*cache)[string(description)]; known != nil {
+		return known
+	}
+	inner := scanner{rest: description}
+	parsed := parse(&inner)
+	if inner.bad {
+		in.fail()
+		return nil
+	}
+	if *cache == nil || len(*cache) >= 2000 {
+		*cache = map[string]*T{}
+	}
+	(*cache)[string(description)] = parsed
+	return parsed
+}
+
+func parseTransaction(in *scanner) group {
+	record := in.take(transactionSize)
+	if record == nil {
+		return group{}
+	}
+	order := binary.LittleEndian
+	tx := Transaction{order.Uint64(record[1:]), int64(order.Uint64(record[offsetEndLSN+8:])), order.Uint32(record[offsetEndLSN+16:])}
+	return group{tx, order.Uint64(record[offsetEndLSN:]), true, record[offsetLarge] != 0}
+}
+
+func (f *Frame) parseEvent(in *scanner, row uint64) {
+	event := entry{tag: in.take(1)[0], table: uint32(in.below(len(f.tables))), number: in.uvarint(), group: uint32(len(f.groups) - 1)}
+	if in.bad {
+		return
+	}
+	if !f.groups[event.group].streamed {
+		event.number = row
+	}
+	event.offset = uint32(len(f.data) - len(in.rest))
+	for _, flag := range [...]byte{flagBefore, flagAfter} {
+		if event.tag&flag != 0 {
+			for range f.tables[event.table].columns {
+				event.size += uint32(len(in.value().Text))
+			}
+		}
+	}
+	f.events = append(f.events, event)
+}

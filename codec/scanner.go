@@ -1,0 +1,56 @@
+package codec
+
+import "encoding/binary"
+
+// scanner reads a frame's fields. After a read past the end it is bad, and gives zeros.
+type scanner struct {
+	rest []byte
+	bad  bool
+}
+
+func (s *scanner) fail() { s.rest, s.bad = nil, true }
+
+func (s *scanner) uvarint() uint64 {
+	if len(s.rest) > 0 && s.rest[0] < 0x80 {
+		number := s.rest[0]
+		s.rest = s.rest[1:]
+		return uint64(number)
+	}
+	number, size := binary.Uvarint(s.rest)
+	if size <= 0 {
+		s.fail()
+		return 0
+	}
+	s.rest = s.rest[size:]
+	return number
+}
+
+// below reads a count or an index, and bounds it before it is trusted.
+func (s *scanner) below(limit int) int {
+	number := s.uvarint()
+	if number >= uint64(limit) {
+		s.fail()
+		return 0
+	}
+	return int(number)
+}
+
+func (s *scanner) take(size uint64) []byte {
+	if size > uint64(len(s.rest)) {
+		s.fail()
+		return nil
+	}
+	taken := s.rest[:size:size]
+	s.rest = s.rest[size:]
+	return taken
+}
+
+func (s *scanner) sized() []byte { return s.take(s.uvarint()) }
+
+func (s *scanner) value() Value {
+	lead := s.uvarint()
+	if lead < uint64(Present) {
+		return Value{State: State(lead)}
+	}
+	return Value{Present, s.take(lead - uint64(Present))}
+}
