@@ -1,0 +1,50 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"cdc/internal/publish"
+)
+
+func init() { commands = append(commands, publishCommand) }
+
+func publishCommand() *cli.Command {
+	var opts publish.Options
+	return &cli.Command{
+		Name:  "publish",
+		Usage: "send batches to NATS JetStream or Kafka",
+		Description: `Reads batches on standard input, sends each event to the subject or topic of its table,
+and prints a batch's receipt once the broker has acknowledged all of it.
+The stream or topic must exist. A password or token may stand in CDC_BROKER_PASSWORD.
+
+  cdc listen -c orders | cdc publish --to nats://localhost:4222 | cdc ack`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "to", Usage: "the broker's `URL`: nats://[user@]host:4222 or kafka://[user@]host:9092, with commas between hosts", Destination: &opts.To},
+			&cli.StringFlag{
+				Name: "subject", Aliases: []string{"topic"}, Value: publish.DefaultSubject, Destination: &opts.Subject,
+				Usage: "name subjects or topics by `TEMPLATE`, with {capture}, {database}, {schema} and {table}",
+			},
+			switchFlag("tls", "connect with TLS; any --tls-… flag does so too", &opts.TLS.Required),
+			&cli.StringFlag{Name: "tls-ca", Usage: "trust the authorities in `FILE` instead of the system's", TakesFile: true, Destination: &opts.TLS.CA},
+			&cli.StringFlag{Name: "tls-cert", Usage: "show the client certificate in `FILE`", TakesFile: true, Destination: &opts.TLS.Cert},
+			&cli.StringFlag{Name: "tls-key", Usage: "the certificate's key is in `FILE`", TakesFile: true, Destination: &opts.TLS.Key},
+			&cli.StringFlag{Name: "creds", Usage: "NATS: log in with the JWT and seed in `FILE`", TakesFile: true, Destination: &opts.Credentials},
+			&cli.StringFlag{Name: "nkey", Usage: "NATS: log in with the seed in `FILE`", TakesFile: true, Destination: &opts.NKey},
+			choiceFlag("sasl", "Kafka: log in by `MECHANISM`: plain (the default with a user), scram-sha-256 or scram-sha-512", &opts.SASL, "plain", "scram-sha-256", "scram-sha-512"),
+			retryForFlag(&opts.RetryFor),
+			maxLineFlag(&opts.MaxLine),
+		},
+		Action: func(c *cli.Context) error {
+			return publish.Run(c.Context, os.Stdin, os.Stdout, opts)
+		},
+	}
+}
+
+// retryForFlag bounds the wait for a destination that has gone away.
+func retryForFlag(target *time.Duration) cli.Flag {
+	*target = time.Minute
+	return durationFlag("retry-for", "when the destination fails for a passing reason, keep trying for `DURATION`", target)
+}

@@ -1,0 +1,241 @@
+package batchline
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"cdc/codec"
+)
+
+const contractVersion = 1
+
+var errRowsFormat = errors.New("it is a single event, which carries no receipt")
+
+// parser reads lines, and remembers the tables and shapes that it has met.
+type parser struct {
+	scanner
+	values []codec.Value
+
+	tables    map[string]*Table
+	shapes    map[string]*Shape
+	signature []byte // scratch: the key into tables or shapes
+
+	// The events of a transaction repeat these, so each is decoded once.
+	timeText, lsnText []byte
+	time              int64
+	lsn               uint64
+}
+
+func newParser() *parser {
+	return &parser{tables: map[string]*Table{}, shapes: map[string]*Shape{}}
+}
+
+// parse fills batch from line, which it copies.
+func (p *parser) parse(line []byte, batch *Batch) error {
+	*batch = Batch{Events: batch.Events[:0], line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
+	p.scanner = scanner{data: batch.line, unescaped: batch.unescaped[:0]}
+	p.values, p.timeText, p.lsnText = batch.values[:0], nil, nil
+
+	var hasEvents, isEvent bool
+	for more := p.open('{', '}'); more; more = p.more('}') {
+		switch name := p.name(); string(name) {
+		case "CaptureId":
+			batch.CaptureID = string(p.text())
+		case "Receipt":
+			batch.Receipt = string(p.text())
+		case "Events":
+			hasEvents = true
+			for more := p.open('[', ']'); more; more = p.more(']') {
+				batch.Events = append(batch.Events, Event{})
+				if err := p.event(&batch.Events[len(batch.Events)-1]); err != nil {
+					p.fail(fmt.Errorf("its event %d %w", len(batch.Events), err))
+				}
+			}
+		default:
+			isEvent = isEvent || string(name) == "EventId"
+			p.skip(0)
+		}
+	}
+	if p.peek(); p.pos < len(p.data) {
+		p.unexpected("the end of the line")
+	}
+	batch.unescaped, batch.values = p.unescaped, p.values
+
+	switch {
+	case p.err != nil:
+		return p.err
+	case !utf8.Valid(line):
+		return errors.New("it is not valid UTF-8")
+	case isEvent && !hasEvents:
+		return errRowsFormat
+	case !hasEvents:
+		return errors.New("it has no Events")
+	case !isToken([]byte(batch.Receipt)):
+		return errors.New("it has no valid Receipt")
+	}
+	return nil
+}
+
+// isToken reports whether text is safe to repeat on a line of output or in a message's header.
+func isToken(text []byte) bool {
+	for _, char := range text {
+		if char <= ' ' || char > '~' {
+			return false
+		}
+	}
+	return len(text) > 0
+}
+
+// event reads one event. It returns what is wrong with its meaning; faults of syntax stay in the scanner.
+func (p *parser) event(e *Event) error {
+	p.peek()
+	start := p.pos
+	var sourceType, sourceID, database, schema, table, operation, commitTime, commitLSN []byte
+	var hasOrdinal bool
+	for more := p.open('{', '}'); more; more = p.more('}') {
+		switch string(p.name()) {
+		case "ContractVersion":
+			if version := p.number(); version != contractVersion {
+				return fmt.Errorf("has ContractVersion %d, and this cdc reads %d", version, contractVersion)
+			}
+		case "SourceType":
+			sourceType = p.text()
+		case "SourceId":
+			sourceID = p.text()
+		case "EventId":
+			e.ID = p.text()
+		case "Database":
+			database = p.optionalText()
+		case "Schema":
+			schema = p.optionalText()
+		case "Table":
+			table = p.text()
+		case "Operation":
+			operation = p.text()
+		case "KeyBefore":
+			e.KeyBefore = p.row()
+		case "KeyAfter":
+			e.KeyAfter = p.row()
+		case "Before":
+			e.Before = p.row()
+		case "After":
+			e.After = p.row()
+		case "BeforeImageKind":
+			e.FullBefore = string(p.optionalText()) == "full"
+		case "Snapshot":
+			e.Snapshot = p.boolean()
+		case "EventOrdinal":
+			if hasOrdinal = !p.null(); hasOrdinal {
+				e.Ordinal = p.number()
+			}
+		case "CommitTimestamp":
+			commitTime = p.optionalText()
+		case "Position":
+			commitLSN = p.commitLSN()
+		default:
+			p.skip(0)
+		}
+	}
+	if p.err != nil {
+		return nil
+	}
+	e.JSON = p.data[start:p.pos:p.pos]
+	e.Table = p.table(sourceType, sourceID, database, schema, table)
+	e.FullBefore = e.FullBefore && e.Before.Exists()
+	e.Streamed = hasOrdinal || commitTime != nil
+	if e.Streamed && (!hasOrdinal || commitTime == nil || commitLSN == nil) {
+		return errors.New("lacks one of EventOrdinal, CommitTimestamp and Position.CommitLsn")
+	}
+	if err := p.place(e, commitTime, commitLSN); err != nil {
+		return err
+	}
+	for e.Operation = codec.Insert; e.Operation <= codec.Truncate; e.Operation++ {
+		if e.Operation.String() == string(operation) {
+			return validate(e)
+		}
+	}
+	return fmt.Errorf("has the unknown Operation %.40q", operation)
+}
+
+func validate(e *Event) error {
+	switch {
+	case !isToken(e.ID):
+		return errors.New("has no valid EventId")
+	case e.Table.Name == "":
+		return errors.New("has no Table")
+	case e.Operation != codec.Delete && e.Operation != codec.Truncate && !e.After.Exists():
+		return errors.New("has no After")
+	case e.Operation == codec.Delete && !e.KeyBefore.Exists() && !e.FullBefore,
+		e.Operation == codec.Update && !e.KeyAfter.Exists() && !e.FullBefore:
+		return errors.New("has neither a key nor a full Before to find its row by")
+	case e.KeyBefore.Exists() && e.KeyAfter.Exists() && e.KeyBefore.Shape != e.KeyAfter.Shape:
+		return errors.New("has other columns in KeyBefore than in KeyAfter")
+	case !e.KeyBefore.Complete() || !e.KeyAfter.Complete():
+		return errors.New("has an Unchanged value in its key")
+	}
+	return nil
+}
+
+// place decodes where the event stands in its source's history.
+func (p *parser) place(e *Event, commitTime, commitLSN []byte) error {
+	if commitTime != nil {
+		if p.timeText == nil || !bytes.Equal(commitTime, p.timeText) {
+			at, err := time.Parse(time.RFC3339, string(commitTime))
+			if err != nil {
+				return fmt.Errorf("has the CommitTimestamp %.40q, which is not RFC 3339", commitTime)
+			}
+			p.timeText, p.time = commitTime, at.UnixMicro()
+		}
+		e.CommitTime = p.time
+	}
+	if commitLSN != nil {
+		if p.lsnText == nil || !bytes.Equal(commitLSN, p.lsnText) {
+			highText, lowText, _ := bytes.Cut(commitLSN, []byte("/"))
+			high, highErr := strconv.ParseUint(string(highText), 16, 32)
+			low, lowErr := strconv.ParseUint(string(lowText), 16, 32)
+			if highErr != nil || lowErr != nil {
+				return fmt.Errorf("has the CommitLsn %.40q, which is not an LSN", commitLSN)
+			}
+			p.lsnText, p.lsn = commitLSN, high<<32|low
+		}
+		e.CommitLSN = p.lsn
+	}
+	return nil
+}
+
+func (p *parser) commitLSN() (lsn []byte) {
+	if p.null() {
+		return nil
+	}
+	for more := p.open('{', '}'); more; more = p.more('}') {
+		if string(p.name()) == "CommitLsn" {
+			lsn = p.optionalText()
+		} else {
+			p.skip(0)
+		}
+	}
+	return lsn
+}
+
+func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *Table {
+	p.signature = p.signature[:0]
+	for _, part := range [...][]byte{sourceType, sourceID, database, schema, name} {
+		p.sign(part)
+	}
+	table := p.tables[string(p.signature)]
+	if table == nil {
+		source := codec.Source{Type: string(sourceType), ID: string(sourceID), Database: string(database)}
+		table = &Table{Source: source, Schema: string(schema), Name: string(name)}
+		p.tables[string(p.signature)] = table
+	}
+	return table
+}
+
+func (p *parser) sign(text []byte) {
+	p.signature = append(binary.LittleEndian.AppendUint32(p.signature, uint32(len(text))), text...)
+}

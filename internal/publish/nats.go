@@ -1,0 +1,216 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"cdc/codec"
+	"cdc/internal/batchline"
+	"cdc/internal/console"
+	"cdc/internal/fault"
+)
+
+// The most that waits for an acknowledgement at once. A server drops what it cannot queue.
+const (
+	maxInFlight      = 2048
+	maxInFlightBytes = 8 << 20
+)
+
+// natsBroker publishes to JetStream.
+//
+// JetStream may lose one message and store the next, so only one message of a row is ever in flight.
+// After a failure it sends again from the first message without an acknowledgement,
+// and the stream drops by their ids those that it already has.
+type natsBroker struct {
+	conn     *nats.Conn
+	stream   jetstream.JetStream
+	patience time.Duration
+	denied   chan error // the server reports a forbidden subject apart from any message
+
+	messages      []message
+	acknowledged  int                      // how many of messages are done
+	inFlight      []jetstream.PubAckFuture // for the messages that follow those
+	inFlightBytes int
+	lastOfRow     map[uint64]int // from a row's hash to the count of messages up to its latest
+	identity      []byte
+}
+
+func connectNATS(to address, opts Options) (*natsBroker, error) {
+	b := &natsBroker{patience: opts.RetryFor, denied: make(chan error, 1), lastOfRow: map[uint64]int{}}
+	options := []nats.Option{
+		nats.Name("cdc publish"), nats.Timeout(answerTimeout), nats.ErrorHandler(b.noteError),
+		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(answerTimeout),
+		nats.FlusherTimeout(answerTimeout), nats.ReconnectBufSize(-1),
+	}
+	switch {
+	case to.user != "" && to.password != "":
+		options = append(options, nats.UserInfo(to.user, to.password))
+	case to.user+to.password != "":
+		options = append(options, nats.Token(to.user+to.password))
+	}
+	if opts.Credentials != "" {
+		options = append(options, nats.UserCredentials(opts.Credentials))
+	}
+	if opts.NKey != "" {
+		option, err := nats.NkeyOptionFromSeed(opts.NKey)
+		if err != nil {
+			return nil, fault.New(fault.Usage, "--nkey: %w", err)
+		}
+		options = append(options, option)
+	}
+	if to.tls != nil {
+		options = append(options, nats.Secure(to.tls))
+	}
+	var err error
+	if b.conn, err = nats.Connect(strings.Join(to.hosts, ","), options...); err != nil {
+		_, unreadable := errors.AsType[*fs.PathError](err)
+		return nil, to.connectFault(err, unreadable || errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired))
+	}
+	if b.stream, err = jetstream.New(b.conn, jetstream.WithPublishAsyncMaxPending(2*maxInFlight)); err != nil {
+		b.conn.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *natsBroker) close() { b.conn.Close() }
+
+func (b *natsBroker) noteError(_ *nats.Conn, _ *nats.Subscription, err error) {
+	console.Debug(err.Error())
+	// Only the look-up that explains a failure uses the API, and it may well be forbidden.
+	if errors.Is(err, nats.ErrPermissionViolation) && !strings.Contains(err.Error(), jetstream.DefaultAPIPrefix) {
+		select {
+		case b.denied <- err:
+		default:
+		}
+	}
+}
+
+func (b *natsBroker) send(ctx context.Context, messages []message) error {
+	b.messages, b.acknowledged = messages, 0
+	return batchline.Retry(ctx, b.patience, func() error {
+		err := b.sendRest(ctx)
+		if err != nil {
+			b.stream.CleanupPublisher()
+		}
+		return err
+	})
+}
+
+func (b *natsBroker) sendRest(ctx context.Context) error {
+	b.inFlight, b.inFlightBytes = nil, 0
+	clear(b.lastOfRow)
+	afterTruncate := 0
+	for i := b.acknowledged; i < len(b.messages); i++ {
+		m := b.messages[i]
+		mustPrecede := max(afterTruncate, i-maxInFlight, b.claimRows(m.event, i))
+		if m.event.Operation == codec.Truncate {
+			mustPrecede, afterTruncate = i, i+1
+		}
+		for b.acknowledged < mustPrecede || b.inFlightBytes > maxInFlightBytes {
+			if err := b.awaitOldest(ctx); err != nil {
+				return err
+			}
+		}
+		header := nats.Header{jetstream.MsgIDHeader: {string(m.event.ID)}}
+		future, err := b.stream.PublishMsgAsync(&nats.Msg{Subject: m.subject, Header: header, Data: m.event.JSON})
+		if err != nil {
+			return b.explain(ctx, m, err)
+		}
+		b.inFlight = append(b.inFlight, future)
+		b.inFlightBytes += len(m.event.JSON)
+	}
+	for len(b.inFlight) > 0 {
+		if err := b.awaitOldest(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// claimRows makes message i the latest for the rows that it touches, and returns how many messages must be acknowledged first.
+func (b *natsBroker) claimRows(event *batchline.Event, i int) (mustPrecede int) {
+	rows := [...]batchline.Row{event.KeyBefore, event.KeyAfter}
+	if !event.Key().Exists() {
+		rows = [...]batchline.Row{event.Before, event.After}
+	}
+	for _, row := range rows {
+		if row.Exists() {
+			b.identity = row.AppendIdentity(append(b.identity[:0], event.Table.Name...))
+			hash := xxhash.Sum64(b.identity)
+			if last := b.lastOfRow[hash]; last <= i {
+				mustPrecede = max(mustPrecede, last)
+			}
+			b.lastOfRow[hash] = i + 1
+		}
+	}
+	return mustPrecede
+}
+
+func (b *natsBroker) awaitOldest(ctx context.Context) error {
+	m, future := b.messages[b.acknowledged], b.inFlight[0]
+	select {
+	case <-future.Ok():
+	default: // a timer only for those who wait
+		select {
+		case <-future.Ok():
+		case err := <-future.Err():
+			return b.explain(ctx, m, err)
+		case err := <-b.denied:
+			return m.rejected(err).Hint("let this user publish to the subject and subscribe to _INBOX.>")
+		case <-time.After(answerTimeout):
+			return b.explain(ctx, m, nats.ErrTimeout)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	b.acknowledged++
+	b.inFlight = b.inFlight[1:]
+	b.inFlightBytes -= len(m.event.JSON)
+	return nil
+}
+
+// explain tells a refusal from a failure that passes, such as an election.
+func (b *natsBroker) explain(ctx context.Context, m message, err error) error {
+	refusal, answered := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, nats.ErrMaxPayload):
+		return m.rejected(fmt.Errorf("its %d bytes and header are over the server's limit of %d", len(m.event.JSON), b.conn.MaxPayload())).
+			Hint("raise max_payload in the server's configuration")
+	case answered && refusal.Code == http.StatusBadRequest:
+		return m.rejected(err).Hint("see the stream's limits: nats stream info")
+	case errors.Is(err, jetstream.ErrInvalidJSAck):
+		return m.rejected(err).Hint("something other than a stream answers on this subject; choose another with --subject")
+	case b.conn.IsClosed():
+		return m.rejected(errors.Join(err, b.conn.LastError()))
+	case errors.Is(err, jetstream.ErrNoStreamResponse), errors.Is(err, nats.ErrTimeout):
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		switch _, lookUp := b.stream.StreamNameBySubject(ctx, m.subject); {
+		case errors.Is(lookUp, jetstream.ErrStreamNotFound):
+			return m.rejected(errors.New("no stream takes that subject")).
+				Hint("nats stream add CDC --subjects %s --defaults", console.ShellWord(wildcard(m.subject)))
+		case errors.Is(lookUp, nats.ErrNoResponders) && b.conn.ConnectedClusterName() == "",
+			errors.Is(lookUp, jetstream.ErrJetStreamNotEnabledForAccount):
+			return m.rejected(errors.New("JetStream is not enabled")).Hint("nats-server --jetstream")
+		}
+	}
+	return fault.Transient("%w", m.rejected(err))
+}
+
+// wildcard widens a subject to those that share its first word.
+func wildcard(subject string) string {
+	if first, _, more := strings.Cut(subject, "."); more {
+		return first + ".>"
+	}
+	return subject
+}

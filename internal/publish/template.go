@@ -1,0 +1,71 @@
+package publish
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"cdc/internal/batchline"
+	"cdc/internal/fault"
+)
+
+// DefaultSubject is the template of subjects and topics unless another is given.
+const DefaultSubject = "cdc.{schema}.{table}"
+
+var (
+	placeholder  = regexp.MustCompile(`(?i)\{ *(capture|database|schema|table) *\}`)
+	validSubject = regexp.MustCompile(`^[^\pC\pZ.*>{}$][^\pC\pZ.*>{}]*(\.[^\pC\pZ.*>{}]+)*$`)
+	validTopic   = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+)
+
+type origin struct {
+	capture string
+	table   *batchline.Table
+}
+
+// template names the subject or topic of a table.
+type template struct {
+	text     string
+	expanded map[origin]string
+}
+
+func parseTemplate(text string, kafka bool) (*template, error) {
+	text = strings.TrimSpace(text)
+	valid, rule := validSubject, "words joined by dots, without spaces or wildcards"
+	if kafka {
+		valid, rule = validTopic, "letters, digits, dots, underscores and hyphens"
+	}
+	if !valid.MatchString(placeholder.ReplaceAllString(text, "x")) {
+		return nil, fault.New(fault.Usage, "%q is no template: want %s, and any of {capture}, {database}, {schema} and {table}", text, rule).
+			Hint("--subject '%s'", DefaultSubject)
+	}
+	return &template{text, map[origin]string{}}, nil
+}
+
+func (t *template) expand(capture string, table *batchline.Table) string {
+	subject, known := t.expanded[origin{capture, table}]
+	if !known {
+		names := map[string]string{"capture": capture, "database": table.Source.Database, "schema": table.Schema, "table": table.Name}
+		subject = placeholder.ReplaceAllStringFunc(t.text, func(field string) string {
+			return escapeName(names[strings.ToLower(strings.Trim(field, "{ }"))])
+		})
+		t.expanded[origin{capture, table}] = subject
+	}
+	return subject
+}
+
+// escapeName makes a name one word that every broker takes, and keeps different names different.
+func escapeName(name string) string {
+	if name == "" {
+		return "-"
+	}
+	var word strings.Builder
+	for _, char := range []byte(name) {
+		if char == '_' || '0' <= char && char <= '9' || 'a' <= char && char <= 'z' || 'A' <= char && char <= 'Z' {
+			word.WriteByte(char)
+		} else {
+			fmt.Fprintf(&word, "-%02X", char)
+		}
+	}
+	return word.String()
+}
