@@ -62,39 +62,39 @@ type Decoder struct {
 	layouts map[string]*layout
 }
 
-// Decode checks a frame whole, and describes it in into, whose memory it reuses.
-func (d *Decoder) Decode(data []byte, into *Frame) error {
+// Decode checks a frame whole, so that rendering it cannot fail.
+func (d *Decoder) Decode(data []byte) (*Frame, error) {
 	if len(data) == 0 || len(data) > math.MaxUint32 {
-		return errMalformed
+		return nil, errMalformed
 	}
 	if data[0] != frameVersion {
-		return fmt.Errorf("a frame has format version %d, and this cdc reads version %d", data[0], frameVersion)
+		return nil, fmt.Errorf("a frame has format version %d, and this cdc reads version %d", data[0], frameVersion)
 	}
 	in := scanner{rest: data[1:]}
-	*into = Frame{cached(&d.origins, &in, parseOrigin), into.tables[:0], into.groups[:0], into.events[:0], data}
+	frame := &Frame{origin: cached(&d.origins, &in, parseOrigin), data: data}
 	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
-		into.tables = append(into.tables, cached(&d.layouts, &in, parseLayout))
+		frame.tables = append(frame.tables, cached(&d.layouts, &in, parseLayout))
 	}
 	var nextRow uint64
 	for len(in.rest) > 0 {
 		switch tag := in.rest[0]; {
 		case tag == tagTransaction:
-			into.groups = append(into.groups, parseTransaction(&in))
+			frame.groups = append(frame.groups, parseTransaction(&in))
 		case tag == tagRows:
 			in.take(1)
 			nextRow = in.uvarint()
-			into.groups = append(into.groups, group{endLSN: in.uvarint()})
-		case tag&tagEvent != 0 && Operation(tag&operationBit) <= Truncate && len(into.groups) > 0:
-			into.parseEvent(&in, nextRow)
+			frame.groups = append(frame.groups, group{endLSN: in.uvarint()})
+		case tag&tagEvent != 0 && Operation(tag&operationBit) <= Truncate && len(frame.groups) > 0:
+			frame.parseEvent(&in, nextRow)
 			nextRow++
 		default:
 			in.fail()
 		}
 	}
 	if in.bad {
-		return errMalformed
+		return nil, errMalformed
 	}
-	return nil
+	return frame, nil
 }
 
 // cached parses a sized description, unless it has been seen lately.

@@ -7,6 +7,7 @@ type origin struct {
 	Origin
 	opening  []byte // up to the event's id
 	database []byte // after it
+	stream   []byte // the part of an id that names source and publication; apply keeps its progress under it
 }
 
 func parseOrigin(in *scanner) *origin {
@@ -15,6 +16,7 @@ func parseOrigin(in *scanner) *origin {
 	parsed.opening = appendString([]byte(`{"ContractVersion":1,"SourceType":`), []byte(parsed.Type))
 	parsed.opening = append(appendString(append(parsed.opening, `,"SourceId":`...), []byte(parsed.ID)), `,"EventId":`...)
 	parsed.database = appendString([]byte(`,"Database":`), []byte(parsed.Database))
+	parsed.stream = appendDigest(nil, appendSized(appendSized(appendSized(nil, parsed.ID), parsed.Database), parsed.Publication))
 	return parsed
 }
 

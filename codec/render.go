@@ -130,11 +130,17 @@ func (r *Renderer) enter(group group, origin *origin) {
 // appendTransactionID depends on nothing in the journal, so it survives the journal's loss.
 // The commit time sets apart the transactions of a restored server, which reuses LSNs.
 func appendTransactionID(dst []byte, origin *origin, tx Transaction) []byte {
-	var room [192]byte
-	seed := appendSized(appendSized(appendSized(room[:0], origin.ID), origin.Database), origin.Publication)
-	seed = binary.BigEndian.AppendUint64(seed, uint64(tx.CommittedAt))
-	digest := binary.BigEndian.AppendUint64(room[:0], xxhash.Sum64(seed))
-	return hex.AppendEncode(append(strconv.AppendUint(dst, tx.CommitLSN, 16), '-'), digest[:6])
+	var moment [8]byte
+	binary.BigEndian.PutUint64(moment[:], uint64(tx.CommittedAt))
+	dst = append(append(strconv.AppendUint(dst, tx.CommitLSN, 16), '-'), origin.stream...)
+	return appendDigest(dst, moment[:])
+}
+
+// appendDigest gives eight hex digits.
+func appendDigest(dst, data []byte) []byte {
+	var digest [4]byte
+	binary.BigEndian.PutUint32(digest[:], uint32(xxhash.Sum64(data)))
+	return hex.AppendEncode(dst, digest[:])
 }
 
 func (r *Renderer) appendEventID(dst []byte, event *image) []byte {

@@ -17,13 +17,15 @@ type Writer struct {
 	register *register
 	head     Head
 
-	segment    vfs.File // nil until the next frame needs one
-	base       int64
-	end        Point // past head.End while frames wait for their commit
-	storedAt   int64
-	continues  bool
-	newSegment bool
-	failure    error
+	segment     vfs.File // nil until the next frame needs one
+	base        int64
+	end         Point // past head.End while frames wait for their commit
+	storedAt    int64
+	continues   bool
+	newSegment  bool
+	appended    bool // since the last commit, even in part
+	headInDoubt bool // a write of the head failed, and may have reached the disk
+	failure     error
 }
 
 // NewWriter opens the journal for appending, and drops whatever lies past the head.
@@ -34,19 +36,25 @@ func (j *Journal) NewWriter() (*Writer, error) {
 	}
 	w := &Writer{journal: j, register: opened}
 	if w.head, err = j.decodeHead(opened.value); err == nil {
-		err = w.Rollback()
+		err = w.dropTail()
 	}
 	if err != nil {
-		return nil, errors.Join(err, w.Close())
+		return nil, errors.Join(err, w.closeSegment(), opened.file.Close())
 	}
 	w.publish()
 	return w, nil
 }
 
-// Close drops nothing; what was not committed never happened.
-func (w *Writer) Close() error {
-	w.journal.announce(func() { w.journal.written = nil })
-	return errors.Join(w.closeSegment(), w.register.file.Close())
+// Close gives back the room of the frames that were not committed, so that a transaction
+// that filled the disk leaves it as it was.
+func (w *Writer) Close() (err error) {
+	if w.appended && !w.headInDoubt {
+		err = w.dropTail()
+	}
+	if !w.headInDoubt { // else readers in this process keep to the last head that is known to be durable
+		w.journal.announce(func() { w.journal.written = nil })
+	}
+	return errors.Join(err, w.closeSegment(), w.register.file.Close())
 }
 
 func (w *Writer) closeSegment() error {
@@ -69,6 +77,7 @@ func (w *Writer) Append(frame Frame) error {
 		if len(frame.Payload) > math.MaxUint32 {
 			return fmt.Errorf("a row of %d bytes is over the journal's limit of 4 GiB", len(frame.Payload))
 		}
+		w.appended = true
 		if w.segment == nil || w.end.Offset-w.base >= w.journal.segmentSize {
 			if err := w.startSegment(); err != nil {
 				return err
@@ -121,10 +130,11 @@ func (w *Writer) Commit(position Position, mark, state []byte) error {
 				return err
 			}
 		}
+		w.headInDoubt = true
 		if err := w.register.write(append(pack(headRecord{next.End, position, next.StoredAt, next.state}), mark...)); err != nil {
 			return err
 		}
-		w.head, w.newSegment = next, false
+		w.head, w.newSegment, w.appended, w.headInDoubt = next, false, false, false
 		w.publish()
 		return nil
 	})
@@ -135,20 +145,18 @@ func (w *Writer) publish() {
 	w.journal.announce(func() { w.journal.written = &head })
 }
 
-// Rollback drops the frames appended since the last commit, and frees their room on the disk.
-func (w *Writer) Rollback() error {
-	return w.guard(func() error {
-		w.end, w.storedAt, w.continues, w.newSegment = w.head.End, w.head.StoredAt, false, false
-		bases, err := w.journal.segments()
-		if err = errors.Join(err, w.closeSegment()); err != nil {
-			return err
-		}
-		last := segmentOf(bases, w.end.Offset-1)
-		if err := w.journal.removeSegments(bases[last+1:]); err != nil || last < 0 {
-			return err
-		}
-		return w.resumeSegment(bases[last])
-	})
+// dropTail removes what lies past the head, and opens the last segment.
+func (w *Writer) dropTail() error {
+	w.end, w.storedAt = w.head.End, w.head.StoredAt
+	bases, err := w.journal.segments()
+	if err = errors.Join(err, w.closeSegment()); err != nil {
+		return err
+	}
+	last := segmentOf(bases, w.end.Offset-1)
+	if err := w.journal.removeSegments(bases[last+1:]); err != nil || last < 0 {
+		return err
+	}
+	return w.resumeSegment(bases[last])
 }
 
 func (w *Writer) resumeSegment(base int64) (err error) {

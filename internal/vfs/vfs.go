@@ -36,11 +36,22 @@ var ErrLocked = errors.New("locked by another process")
 
 // WriteFile creates or overwrites a file and syncs it.
 func WriteFile(fsys FS, path string, content []byte) error {
+	return writeWith(fsys, path, writing(content))
+}
+
+func writing(content []byte) func(io.Writer) error {
+	return func(file io.Writer) error {
+		_, err := file.Write(content)
+		return err
+	}
+}
+
+func writeWith(fsys FS, path string, write func(io.Writer) error) error {
 	file, err := fsys.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(content, 0); err == nil {
+	if err = write(io.NewOffsetWriter(file, 0)); err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
@@ -48,8 +59,13 @@ func WriteFile(fsys FS, path string, content []byte) error {
 
 // Replace gives a file new content durably; a crash leaves the old content or the new.
 func Replace(fsys FS, path string, content []byte) error {
+	return ReplaceWith(fsys, path, writing(content))
+}
+
+// ReplaceWith is Replace for content that is made as it is written.
+func ReplaceWith(fsys FS, path string, write func(io.Writer) error) error {
 	draft := path + ".new"
-	if err := WriteFile(fsys, draft, content); err != nil {
+	if err := writeWith(fsys, draft, write); err != nil {
 		return errors.Join(err, fsys.RemoveAll(draft))
 	}
 	if err := fsys.Rename(draft, path); err != nil {

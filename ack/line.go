@@ -1,0 +1,36 @@
+package ack
+
+import (
+	"bytes"
+
+	"github.com/goccy/go-json"
+
+	"cdc/internal/capture"
+	"cdc/internal/fault"
+)
+
+// parseLine reads a bare receipt, a JSON-quoted one, or a JSON object with one.
+// JSON is checked to its end, since a line that was cut short may not have been processed whole.
+func parseLine(line []byte) (capture.Receipt, error) {
+	var batch struct{ Receipt, EventId string } //nolint:revive,staticcheck // the output's own spelling
+	var err error
+	switch {
+	case bytes.HasPrefix(line, []byte("{")):
+		err = json.Unmarshal(line, &batch)
+	case bytes.HasPrefix(line, []byte(`"`)):
+		err = json.Unmarshal(line, &batch.Receipt)
+	default:
+		return capture.ParseReceipt(string(line[:min(len(line), 512)]))
+	}
+	switch {
+	case err != nil:
+		return capture.Receipt{}, fault.New(fault.Refused, "it is cut short, or not JSON with a text as its Receipt").
+			Hint("a batch must stay on one line: give jq the flag -c")
+	case batch.Receipt == "" && batch.EventId != "":
+		return capture.Receipt{}, fault.New(fault.Refused, "it is one event, and has no Receipt").
+			Hint("one row cannot vouch for its batch: acknowledge --format rows with --exec")
+	case batch.Receipt == "":
+		return capture.Receipt{}, fault.New(fault.Refused, "it has no Receipt")
+	}
+	return capture.ParseReceipt(batch.Receipt)
+}

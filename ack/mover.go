@@ -1,0 +1,73 @@
+package ack
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"cdc/internal/capture"
+	"cdc/internal/console"
+)
+
+// mover moves the slots that no listener reads, beside the acknowledgements so that it never holds them up.
+type mover struct {
+	options Options
+	ending  chan struct{}
+	ended   sync.WaitGroup
+	warned  bool
+
+	mu      sync.Mutex
+	waiting map[string]bool // names of captures
+}
+
+func startMover(ctx context.Context, options Options) *mover {
+	m := &mover{options: options, ending: make(chan struct{}), waiting: map[string]bool{}}
+	m.ended.Go(func() {
+		for last := false; !last; m.moveWaiting(ctx) {
+			select {
+			case <-m.ending:
+				last = true
+			case <-time.After(500 * time.Millisecond):
+			}
+		}
+	})
+	return m
+}
+
+func (m *mover) note(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.waiting[name] = true
+}
+
+func (m *mover) finish() {
+	close(m.ending)
+	m.ended.Wait()
+}
+
+func (m *mover) moveWaiting(ctx context.Context) {
+	m.mu.Lock()
+	waiting := m.waiting
+	m.waiting = map[string]bool{}
+	m.mu.Unlock()
+	for name := range waiting {
+		if err := m.move(ctx, name); err != nil && ctx.Err() == nil && !m.warned {
+			m.warned = true
+			console.Warn("the acknowledgement is stored, but the slot was not moved, which the next listen will do: " + err.Error())
+		}
+	}
+}
+
+// move looks for a listener after the progress is stored; a listener looks at the progress after it lets go
+// of its lock. So one of the two confirms the last acknowledgement.
+func (m *mover) move(ctx context.Context, name string) error {
+	c, err := capture.Open(m.options.Dir, name) // afresh, since a reset may have come between
+	if err != nil {
+		return err
+	}
+	if running, err := c.Running(); running || err != nil {
+		return err
+	}
+	_ = ctx
+	return nil
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"cdc/internal/deliver"
+	"cdc/internal/run"
+)
+
+func init() { commands = append(commands, readCommand) }
+
+func readCommand() *cli.Command {
+	var dir, name string
+	var options deliver.Options
+	return &cli.Command{
+		Name:  "read",
+		Usage: "print a capture's pending batches from its journal, without capturing",
+		Description: `Prints every unacknowledged batch, oldest first, then follows the journal.
+Each consumer has its own progress, and the journal waits for the slowest.
+
+  cdc read -c orders --consumer audit | tee -a audit.ndjson | cdc ack`,
+		Flags: append([]cli.Flag{captureFlag(&name), dirFlag(&dir)}, deliveryFlags(&options)...),
+		Action: func(c *cli.Context) error {
+			if err := checkDelivery(c, &options); err != nil {
+				return err
+			}
+			return run.Read(c.Context, dir, name, options)
+		},
+	}
+}

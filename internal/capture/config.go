@@ -1,0 +1,105 @@
+package capture
+
+import (
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/goccy/go-json"
+
+	"cdc/codec"
+	"cdc/internal/fault"
+	"cdc/internal/vfs"
+	"cdc/journal"
+)
+
+const (
+	configFile    = "capture.json"
+	configVersion = 1
+)
+
+// The commands that fill a capture.
+const (
+	Listen = "listen"
+	Poll   = "poll"
+)
+
+// Restart says how a source is to begin an epoch.
+type Restart string
+
+// The ways to begin.
+const (
+	First     Restart = "first"      // the capture is new
+	AcceptGap Restart = "accept-gap" // go on from the earliest point that the source can serve
+	Resync    Restart = "resync"     // copy the source again
+)
+
+// Config is the content of capture.json.
+type Config struct {
+	Version  int
+	UID      string // never reused, and sorts by the time of creation
+	Command  string // Listen or Poll
+	Epoch    uint64 // rises at every reset; the journal's head has it from the epoch's first commit
+	Restart  Restart
+	Bound    bool // false from a reset until the next run
+	Driver   string
+	DSN      string // without its password
+	Source   codec.Source
+	Settings Settings
+}
+
+// uid is 16 letters and digits that sort by the time given, in Unix microseconds.
+func uid(createdAt int64, nonce uint32) string {
+	padded := func(number uint64, width int) string {
+		digits := strings.Repeat("0", width) + strconv.FormatUint(number, 36)
+		return digits[len(digits)-width:]
+	}
+	return padded(uint64(createdAt), 11) + padded(uint64(nonce), 5)
+}
+
+func newConfig(command string, now int64) Config {
+	return Config{Version: configVersion, UID: uid(now, rand.Uint32()), Command: command, Epoch: 1, Restart: First}
+}
+
+func (c *Capture) loadConfig() error {
+	path := filepath.Join(c.Path, configFile)
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return fault.New(fault.Usage, "%w %q in %s", ErrNotFound, c.Name, filepath.Dir(c.Path)).Hint("to list the captures: cdc status%s", c.DirFlag())
+	}
+	if err == nil {
+		c.Config, err = decodeConfig(path, content)
+	}
+	return err
+}
+
+func decodeConfig(path string, content []byte) (Config, error) {
+	// The version is read alone, since a newer format may give other fields other types.
+	var versioned struct{ Version int }
+	if json.Unmarshal(content, &versioned) == nil && versioned.Version > configVersion {
+		return Config{}, fault.New(fault.Usage, "%s has format version %d, and this cdc reads version %d", path, versioned.Version, configVersion).Hint("upgrade cdc")
+	}
+	var config Config
+	err := json.Unmarshal(content, &config)
+	if err == nil && (config.Version != configVersion || config.UID == "" || config.Epoch == 0 || config.Settings.MaxBacklog <= 0) {
+		err = errors.New("a field is missing")
+	}
+	if err != nil {
+		return Config{}, fault.New(fault.Continuity, "%w: %s: %w", journal.ErrDamaged, path, err).
+			Hint("restore the file, or remove the capture: cdc reset -c %s --delete --yes", filepath.Base(filepath.Dir(path)))
+	}
+	return config, nil
+}
+
+func (c *Capture) saveConfig(config Config) error {
+	content, err := json.MarshalIndentWithOption(config, "", "  ", json.DisableHTMLEscape())
+	if err != nil {
+		return err
+	}
+	return vfs.Replace(vfs.Disk, filepath.Join(c.Path, configFile), append(content, '\n'))
+}

@@ -1,0 +1,189 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"cdc/codec"
+	"cdc/journal"
+)
+
+// frameSize is how much is gathered before it is written, unless a commit comes first.
+const frameSize = 512 << 10
+
+// Source fills a capture.
+type Source interface {
+	// Attempt connects, validates, calls Bind and Ready, and records until ctx ends or, with Once, it has caught up.
+	// It never retries, waits for a consumer or prints data. To pause it returns ErrBacklogFull, and
+	// to be tried again a fault.Transient. What it has not committed when it returns never happened.
+	Attempt(ctx context.Context, recorder *Recorder) error
+}
+
+// ErrBacklogFull ends an attempt until consumers have made room.
+var ErrBacklogFull = errors.New("the backlog is full")
+
+// Recorder turns one attempt's events into frames. It is for one goroutine; the Runner's Update is for any.
+type Recorder struct {
+	*Runner
+	Once bool // stop when all that was committed before the run began is stored
+
+	ready   func()
+	writer  *journal.Writer
+	builder *codec.Builder
+	lsn     uint64 // all before it has been added
+	large   bool   // the open transaction may span frames
+	acked   int64  // the slowest consumer's offset, as last read
+}
+
+// NewRecorder begins an attempt. ready is called when the source has passed validation.
+func (r *Runner) NewRecorder(once bool, ready func()) *Recorder {
+	return &Recorder{Runner: r, Once: once, ready: ready}
+}
+
+// Bind checks the source against the capture, or makes the capture, and opens the journal.
+// The settings are those of Settings, with names as the source spells them.
+func (r *Recorder) Bind(binding Binding, settings Settings) (err error) {
+	if err := r.bind(binding, settings); err != nil {
+		return err
+	}
+	if r.writer, err = r.Journal.NewWriter(); err != nil {
+		return err
+	}
+	r.builder = codec.NewBuilder(codec.Origin{Source: binding.Source, Publication: settings.Publication, CaptureUID: r.Config.UID})
+	if r.Restart() == "" {
+		r.lsn = r.writer.Head().Position.LSN
+	}
+	return nil
+}
+
+// Ready lets delivery begin, and sets the state. It may be called again when the state changes.
+func (r *Recorder) Ready(state State) {
+	r.Update(func(report *Report) { report.State, report.LastError = state, "" })
+	r.StoreReport()
+	r.ready()
+}
+
+// Restart says how to begin, until the first commit of a new capture or after a reset. Else it is empty: go on.
+func (r *Recorder) Restart() Restart {
+	if r.writer.Head().Position.Epoch == r.Config.Epoch {
+		return ""
+	}
+	return r.Config.Restart
+}
+
+// State returns the source's state as of the last commit, even one before a reset; nil if there is none.
+func (r *Recorder) State() ([]byte, error) { return r.writer.State() }
+
+// AddRow adds a polled or copied row. It keeps nothing of the event but its Table.
+func (r *Recorder) AddRow(event *codec.Event) error {
+	events, _ := r.builder.Len()
+	r.builder.AddRow(event, r.writer.End().Event+uint64(events)+1, r.lsn)
+	return r.writeIfFull()
+}
+
+// Begin opens a transaction.
+func (r *Recorder) Begin(tx codec.Transaction) { r.builder.Begin(tx) }
+
+// Add adds an event to the open transaction. Until Spool, it returns the transaction's size as stored.
+func (r *Recorder) Add(event *codec.Event) (int, error) {
+	// Writing before the event, not after, leaves one for the frame that closes the transaction.
+	if _, size := r.builder.Len(); r.large && size >= frameSize {
+		payload, events := r.builder.TakePart()
+		if err := r.write(payload, events, true); err != nil {
+			return 0, err
+		}
+	}
+	return r.builder.Add(event), nil
+}
+
+// Spool lets the open transaction go to disk in parts. All before it must be committed, and nothing can be until it ends.
+func (r *Recorder) Spool() {
+	r.large = true
+	r.builder.MarkLarge()
+}
+
+// End closes the open transaction.
+func (r *Recorder) End(endLSN uint64) error {
+	r.builder.End(endLSN)
+	r.Advance(endLSN)
+	if r.large {
+		// The closing frame's position is this transaction's end, for the earlier parts to look up.
+		r.large = false
+		return r.flush()
+	}
+	return r.writeIfFull()
+}
+
+// Advance notes that the source has nothing more before lsn.
+func (r *Recorder) Advance(lsn uint64) { r.lsn = max(r.lsn, lsn) }
+
+// LSN returns the position reached, committed or not.
+func (r *Recorder) LSN() uint64 { return r.lsn }
+
+// Uncommitted returns how many bytes wait for a commit.
+func (r *Recorder) Uncommitted() int64 {
+	events, size := r.builder.Len()
+	if events == 0 {
+		size = 0
+	}
+	return r.writer.End().Offset - r.writer.Head().End.Offset + int64(size)
+}
+
+// Commit makes all that is whole durable, together with the position, the source's short mark on it,
+// and its state, of any size. A nil state keeps the last one.
+func (r *Recorder) Commit(mark, state []byte) error {
+	if err := r.flush(); err != nil {
+		return err
+	}
+	head := r.writer.Head()
+	if state == nil && head.End == r.writer.End() && head.Position == r.position() && bytes.Equal(head.Mark, mark) {
+		return nil
+	}
+	return r.writer.Commit(r.position(), mark, state)
+}
+
+// Full reports whether the backlog has reached its limit. The source then commits, and returns ErrBacklogFull.
+func (r *Recorder) Full() (bool, error) {
+	end := r.writer.Head().End.Offset + r.Uncommitted()
+	if end-r.acked < r.settings.MaxBacklog {
+		return false, nil
+	}
+	slowest, err := r.Journal.Slowest()
+	r.acked = slowest.End.Offset
+	return end-r.acked >= r.settings.MaxBacklog, err
+}
+
+// Close ends the attempt, and gives back the room of whatever was not committed.
+func (r *Recorder) Close() error {
+	if r.writer == nil {
+		return nil
+	}
+	return r.writer.Close()
+}
+
+func (r *Recorder) position() journal.Position {
+	return journal.Position{Epoch: r.Config.Epoch, LSN: r.lsn}
+}
+
+func (r *Recorder) writeIfFull() error {
+	if _, size := r.builder.Len(); size < frameSize {
+		return nil
+	}
+	return r.flush()
+}
+
+func (r *Recorder) flush() error {
+	if events, _ := r.builder.Len(); events == 0 {
+		return nil
+	}
+	payload, events := r.builder.Take()
+	return r.write(payload, events, false)
+}
+
+func (r *Recorder) write(payload []byte, events int, continues bool) error {
+	if events == 0 {
+		return nil
+	}
+	return r.writer.Append(journal.Frame{Events: uint32(events), Position: r.position(), Continues: continues, Payload: payload})
+}

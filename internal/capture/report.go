@@ -1,0 +1,120 @@
+package capture
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/goccy/go-json"
+)
+
+const reportFile = "run.json"
+
+// State is what a capture is doing.
+type State string
+
+// The states.
+const (
+	Snapshotting State = "snapshotting"
+	Streaming    State = "streaming"
+	Polling      State = "polling"
+	Paused       State = "paused"
+	Reconnecting State = "reconnecting"
+	Stopped      State = "stopped"
+	Failed       State = "failed"
+)
+
+// Report is what the latest run says of itself. It is not synced, and nothing that is promised depends on it.
+type Report struct {
+	Version   int
+	State     State
+	Pid       int
+	LastError string `json:",omitempty"`
+	CaughtUp  bool
+	Task      *Task       `json:",omitempty"`
+	Copies    []Copy      `json:",omitempty"`
+	Slot      *SlotReport `json:",omitempty"`
+	Poll      *PollReport `json:",omitempty"`
+}
+
+// Task is the long job in hand, for the progress bar.
+type Task struct {
+	Name    string // such as "copying public.orders", "catching up" or "reconciling"
+	InBytes bool   // else in rows
+	Done    int64
+	Total   int64 // an estimate; zero if there is none
+}
+
+// Copy is the progress of one table's first copy.
+type Copy struct {
+	Schema       string
+	Table        string
+	RowsDone     int64
+	RowsExpected int64
+	Finished     bool
+}
+
+// SlotReport holds the figures of a listener's slot.
+type SlotReport struct {
+	LastFeedbackPosition    string // what was sent
+	SourceConfirmedPosition string // what the server reports
+	SourceMetricsAt         time.Time
+	LagBytes                int64
+	RetainedWalBytes        int64
+	SafeWalBytes            *int64
+	WalStatus               string
+}
+
+// PollReport holds the figures of a poll.
+type PollReport struct {
+	Position        json.RawMessage `json:",omitempty"`
+	LastPollAt      *time.Time      `json:",omitempty"`
+	LastReconcileAt *time.Time      `json:",omitempty"`
+	OpenRange       *OpenRange      `json:",omitempty"`
+}
+
+// OpenRange is the part of the cursor's range in which late rows may still appear.
+type OpenRange struct {
+	From   string // empty for the beginning
+	To     string
+	Since  time.Time
+	HeldBy []OpenTransaction `json:",omitempty"`
+}
+
+// OpenTransaction is a transaction of the source that keeps a range open.
+type OpenTransaction struct {
+	Pid         int
+	User        string
+	Application string
+	SeenAt      time.Time // when it was first found open
+}
+
+// Report returns the latest run's report. A run that was killed shows as stopped, with no Pid.
+func (c *Capture) Report() (Report, error) {
+	running, err := c.Running()
+	report := c.storedReport()
+	if !running {
+		report.Pid, report.Task = 0, nil
+		if report.State != Failed {
+			report.State = Stopped
+		}
+	}
+	return report, err
+}
+
+// storedReport takes a file that a power cut has torn for an empty one.
+func (c *Capture) storedReport() Report {
+	var report Report
+	if content, err := os.ReadFile(filepath.Join(c.Path, reportFile)); err != nil || json.Unmarshal(content, &report) != nil {
+		return Report{State: Reconnecting}
+	}
+	return report
+}
+
+func (c *Capture) storeReport(content []byte) error {
+	path := filepath.Join(c.Path, reportFile)
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}

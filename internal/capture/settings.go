@@ -1,0 +1,83 @@
+package capture
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// The values of Settings.Feedback.
+const (
+	FeedbackAck     = "ack"
+	FeedbackJournal = "journal"
+)
+
+// Settings are the flags that a capture remembers until they are given again.
+// Those tagged binds name the source, and change only after a reset.
+type Settings struct {
+	Slot        string   `json:",omitempty" flag:"slot" binds:"true"`
+	Publication string   `json:",omitempty" flag:"publication" binds:"true"`
+	Feedback    string   `json:",omitempty" flag:"feedback"`
+	Allow       []string `json:",omitempty" flag:"allow"`
+	Tables      []string `json:",omitempty" flag:"table"`
+	Snapshot    bool     `json:",omitempty" flag:"snapshot"`
+	StreamOnly  bool     `json:",omitempty" flag:"stream-only"`
+
+	Schema     string    `json:",omitempty" flag:"schema" binds:"true"`
+	Table      string    `json:",omitempty" flag:"table" binds:"true"`
+	Key        []string  `json:",omitempty" flag:"key" binds:"true"`
+	Cursor     string    `json:",omitempty" flag:"cursor" binds:"true"`
+	SoftDelete string    `json:",omitempty" flag:"soft-delete" binds:"true"`
+	From       string    `json:",omitempty" flag:"from"`
+	Interval   Duration  `json:",omitempty" flag:"interval"`
+	PageSize   int       `json:",omitempty" flag:"page-size"`
+	Overlap    *Duration `json:",omitempty" flag:"overlap"`
+	Reconcile  *Duration `json:",omitempty" flag:"reconcile"` // nil is off
+
+	ExcludeColumns []string `json:",omitempty" flag:"exclude-column"`
+	MaxBacklog     int64    `flag:"max-backlog"`
+}
+
+// Duration is stored and shown as "1m30s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}
+
+// with returns the settings with those flags replaced that were given.
+func (s Settings) with(flags Settings, given func(flag string) bool) Settings {
+	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
+		if given(field.Tag.Get("flag")) {
+			value.Set(reflect.ValueOf(flags).FieldByIndex(field.Index))
+		}
+	}
+	return s
+}
+
+// differences describes each binding flag that other sets otherwise.
+func (s Settings) differences(other Settings) []string {
+	show := func(value reflect.Value) string {
+		if value.Len() == 0 {
+			return "none"
+		}
+		return strings.Trim(fmt.Sprintf("%q", value.Interface()), "[]")
+	}
+	var found []string
+	for field, value := range reflect.ValueOf(s).Fields() {
+		if field.Tag.Get("binds") == "" {
+			continue
+		}
+		if bound, named := show(value), show(reflect.ValueOf(other).FieldByIndex(field.Index)); bound != named {
+			found = append(found, fmt.Sprintf("--%s %s, not %s", field.Tag.Get("flag"), bound, named))
+		}
+	}
+	return found
+}

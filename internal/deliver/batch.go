@@ -1,0 +1,155 @@
+package deliver
+
+import (
+	"fmt"
+	"io"
+
+	"cdc/codec"
+	"cdc/internal/fault"
+	"cdc/journal"
+)
+
+// batch is a run of events with the frames that hold them, all checked before a byte is printed.
+type batch struct {
+	start, end journal.Point
+	position   journal.Position // where its last whole transaction ends
+	parts      []part
+	bytes      int64
+	partial    bool
+
+	cut     journal.Cut
+	heading codec.Heading
+}
+
+type part struct {
+	*frame
+	from, to int
+}
+
+type frame struct {
+	journal.Frame
+	events   *codec.Frame
+	laterEnd uint64 // where its last transaction ends, if in a later frame
+}
+
+func (b *batch) events() int { return int(b.end.Event - b.start.Event) }
+
+// size is the preferred size of a batch.
+type size struct {
+	events int
+	bytes  int64
+}
+
+// gatherer reads batches out of the journal.
+type gatherer struct {
+	reader  *journal.Reader
+	decoder codec.Decoder
+	last    *frame        // the next batch often begins in it
+	closing journal.Frame // ends the large transaction last met
+}
+
+// gather extends a batch towards limit, by whole transactions, and reports whether it has no room for more.
+func (g *gatherer) gather(b *batch, limit journal.Point, preferred size) (full bool, err error) {
+	for b.end.Event < limit.Event && !full {
+		frame, err := g.load(b.end)
+		if err != nil {
+			return false, err
+		}
+		taken := part{frame, int(b.end.Event - frame.Start.Event), 0}
+		for taken.to = taken.from; taken.to < frame.events.Len() && b.end.Event < limit.Event; {
+			next := frame.unit(taken.to)
+			if full = b.events() > 0 && (b.events()+next.events > preferred.events || b.bytes+next.bytes > preferred.bytes); full {
+				break
+			}
+			taken.to, b.end.Event, b.bytes = taken.to+next.events, b.end.Event+uint64(next.events), b.bytes+next.bytes
+			lsn, ends := frame.events.Ends(taken.to - 1)
+			if b.partial = !ends; ends {
+				b.position = journal.Position{Epoch: frame.Position.Epoch, LSN: lsn}
+			}
+		}
+		if taken.to > taken.from {
+			b.parts = append(b.parts, taken)
+		}
+		if taken.to == frame.events.Len() {
+			b.end, g.last = frame.End(), nil
+		}
+	}
+	return full || b.events() >= preferred.events || b.bytes >= preferred.bytes, nil
+}
+
+// unit measures what no batch may split, from that event on.
+func (f *frame) unit(first int) (measured size) {
+	for event := first; ; event++ {
+		measured.events++
+		measured.bytes += int64(f.events.Size(event))
+		if _, ends := f.events.Ends(event); ends || f.events.Divisible(event) || event+1 == f.events.Len() {
+			return measured
+		}
+	}
+}
+
+func (g *gatherer) load(at journal.Point) (*frame, error) {
+	if g.last != nil && g.last.Start.Offset == at.Offset {
+		return g.last, nil
+	}
+	stored, err := g.reader.Read(at.Offset, nil)
+	if err != nil {
+		return nil, err
+	}
+	loaded := &frame{Frame: stored}
+	loaded.events, err = g.decoder.Decode(stored.Payload)
+	if err == nil && (loaded.events.Len() != int(stored.Events) || at.Event < stored.Start.Event || at.Event >= stored.End().Event) {
+		err = fmt.Errorf("the frame does not hold event %d", at.Event)
+	}
+	if err != nil {
+		return nil, fault.New(fault.Continuity, "%w at offset %d: %w", journal.ErrDamaged, at.Offset, err)
+	}
+	if stored.Continues {
+		if loaded.laterEnd, err = g.findEnd(stored); err != nil {
+			return nil, err
+		}
+	}
+	g.last = loaded
+	return loaded, nil
+}
+
+// findEnd reads on, through headers alone, to the frame that closes a large transaction.
+func (g *gatherer) findEnd(from journal.Frame) (lsn uint64, err error) {
+	if g.closing.Start.Offset <= from.Start.Offset {
+		for from.Continues {
+			if from, err = g.reader.Describe(from.End().Offset); err != nil {
+				return 0, err
+			}
+		}
+		g.closing = from
+	}
+	return g.closing.Position.LSN, nil
+}
+
+// printer renders batches in pieces, so that memory does not grow with the size of a line.
+type printer struct {
+	renderer codec.Renderer
+	buffer   []byte
+}
+
+const pieceSize = 256 << 10
+
+func (p *printer) print(to io.Writer, b *batch) error {
+	piece := p.renderer.Open(p.buffer[:0], b.heading)
+	for _, part := range b.parts {
+		for event := part.from; event < part.to; event++ {
+			if piece = p.renderer.Event(piece, part.events, event, part.laterEnd); len(piece) >= pieceSize {
+				if _, err := to.Write(piece); err != nil {
+					return err
+				}
+				piece = piece[:0]
+			}
+		}
+	}
+	piece = p.renderer.Close(piece)
+	if cap(piece) <= 4*pieceSize {
+		p.buffer = piece
+	}
+	_, err := to.Write(piece)
+	return err
+}

@@ -1,0 +1,181 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"cdc/codec"
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/fault"
+	"cdc/internal/vfs"
+)
+
+const (
+	statusDeadLetter = 65 // EX_DATAERR: the batch itself is at fault
+	finishGrace      = 3 * time.Second
+	killGrace        = 2 * time.Second
+	orphanPatience   = 30 * time.Second
+)
+
+// command runs --exec for one batch at a time.
+type command struct {
+	capture *capture.Capture
+	options Options
+	printer printer
+	shell   []string
+	lock    *os.File // the command inherits it, so the lock outlives a cdc that is killed
+}
+
+func newCommand(c *capture.Capture, options Options) (*command, error) {
+	shell := []string{"bash", "-eo", "pipefail", "-c", options.Exec}
+	if _, err := exec.LookPath("bash"); err != nil {
+		shell = []string{"/bin/sh", "-ec", options.Exec}
+	}
+	if options.DeadLetter != "" {
+		if err := vfs.MkdirAll(vfs.Disk, filepath.Clean(options.DeadLetter)); err != nil {
+			return nil, fault.New(fault.Usage, "--dead-letter: %w", err)
+		}
+	}
+	lock, err := os.OpenFile(c.CommandLockPath(options.Consumer), os.O_RDONLY|os.O_CREATE, 0o600)
+	return &command{c, options, printer{renderer: codec.Renderer{Format: options.Format}}, shell, lock}, err
+}
+
+func (c *command) close() error { return c.lock.Close() }
+
+func (c *command) send(ctx context.Context, b *batch) error {
+	if err := c.awaitOrphan(ctx); err != nil {
+		return err
+	}
+	// Unlocking frees the lock from any daemon that the command left behind.
+	defer func() { _ = syscall.Flock(int(c.lock.Fd()), syscall.LOCK_UN) }()
+
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = 200*time.Millisecond, 2, 30*time.Second
+	for retry := 0; ; retry++ {
+		err := c.run(ctx, b)
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == statusDeadLetter && c.options.DeadLetter != "" {
+			if err = c.bury(b); err != nil {
+				return fmt.Errorf("batch %s stays pending: --dead-letter: %w", b.heading.BatchID, err)
+			}
+		}
+		switch {
+		case err == nil:
+			return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, false)
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case retry == c.options.Retries:
+			return fault.New(fault.Destination, "the command failed (%w) on batch %s, which stays pending; its receipt is %s", err, b.heading.BatchID, b.heading.Receipt).
+				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.capture.DirFlag(), b.heading.Receipt)
+		}
+		pause := pauses.NextBackOff()
+		console.Warn(fmt.Sprintf("the command failed (%v) on batch %s; retry %d of %d in %s", err, b.heading.BatchID, retry+1, c.options.Retries, pause.Round(time.Millisecond)))
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// awaitOrphan takes the lock, which a command of a killed run may still hold.
+func (c *command) awaitOrphan(ctx context.Context) error {
+	for start, warned := time.Now(), false; ; warned = true {
+		if err := syscall.Flock(int(c.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+		if c.options.Once && time.Since(start) > orphanPatience {
+			return fault.New(fault.Busy, "the command of an earlier run on capture %s is still running", c.capture.Name).Hint("to find it: fuser -v %s", console.ShellWord(c.lock.Name()))
+		}
+		if !warned {
+			console.Warn("waiting for the command of an earlier run to end")
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+// run returns nil only if the command exits 0 of its own accord.
+func (c *command) run(ctx context.Context, b *batch) error {
+	process := exec.Command(c.shell[0], c.shell[1:]...) //nolint:noctx // its whole group is ended below
+	process.Stdout, process.Stderr, process.ExtraFiles = os.Stdout, os.Stderr, inheritedAs9(c.lock)
+	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	process.Env = append(os.Environ(), "CDC_DIR="+filepath.Dir(c.capture.Path), "CDC_CAPTURE="+c.capture.Name,
+		"CDC_BATCH_ID="+b.heading.BatchID, "CDC_RECEIPT="+b.heading.Receipt,
+		"CDC_BATCH_TIME="+time.UnixMicro(b.cut.CutAt).UTC().Format(time.RFC3339))
+	input, err := process.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := process.Start(); err != nil {
+		return err
+	}
+	fed, exited := make(chan struct{}), make(chan error, 1)
+	go func() {
+		// A write fails only if the command has stopped reading, and its exit status says what that means.
+		_, _ = c.printer.print(input, b), input.Close()
+		close(fed)
+	}()
+	go func() {
+		err := process.Wait()
+		<-fed
+		exited <- err
+	}()
+
+	var timeout, grace <-chan time.Time
+	if c.options.ExecTimeout > 0 {
+		timeout = time.After(c.options.ExecTimeout)
+	}
+	for interrupted := ctx.Done(); ; {
+		select {
+		case err := <-exited:
+			return err
+		case <-interrupted:
+			if interrupted, grace = nil, time.After(finishGrace); errors.Is(context.Cause(ctx), errPipeClosed) {
+				grace = time.After(lineGrace)
+			}
+		case <-grace:
+			endGroup(process.Process.Pid, exited)
+			return context.Cause(ctx)
+		case <-timeout:
+			endGroup(process.Process.Pid, exited)
+			return fmt.Errorf("it ran for over %s", c.options.ExecTimeout)
+		}
+	}
+}
+
+// inheritedAs9 keeps the file clear of descriptors 3 to 8, which scripts take for their own.
+func inheritedAs9(file *os.File) []*os.File { return append(make([]*os.File, 9-3), file) }
+
+func endGroup(leader int, exited <-chan error) {
+	_ = syscall.Kill(-leader, syscall.SIGTERM) // fails only if the group is gone
+	select {
+	case <-exited:
+		_ = syscall.Kill(-leader, syscall.SIGKILL)
+	case <-time.After(killGrace):
+		_ = syscall.Kill(-leader, syscall.SIGKILL)
+		<-exited
+	}
+}
+
+// bury stores a batch that the command has refused, so that it can be acknowledged.
+func (c *command) bury(b *batch) error {
+	path := filepath.Join(c.options.DeadLetter, b.heading.BatchID+".ndjson")
+	err := vfs.ReplaceWith(vfs.Disk, path, func(file io.Writer) error { return c.printer.print(file, b) })
+	if err == nil {
+		console.Warn(fmt.Sprintf("the command exited %d on batch %s, which is kept in %s and acknowledged", statusDeadLetter, b.heading.BatchID, path))
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cdc/codec"
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/fault"
+)
+
+var errPipeClosed = fault.New(fault.PipeClosed, "the reader closed the pipe")
+
+// lineGrace is how long an interrupted run waits for the reader to take the rest of a batch.
+const lineGrace = 500 * time.Millisecond
+
+// output prints batches on standard output.
+type output struct {
+	printer printer
+	isFile  bool
+	started bool
+
+	// With --auto-ack, written holds the newest batch that is out. One sync covers all before it.
+	written      chan uint64
+	acknowledged chan error
+}
+
+func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) *output {
+	info, err := os.Stdout.Stat()
+	o := &output{printer: printer{renderer: codec.Renderer{Format: options.Format}}, isFile: err == nil && info.Mode().IsRegular()}
+	if options.AutoAck {
+		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)
+		go func() {
+			err := o.acknowledge(c, options.Consumer)
+			if err != nil {
+				fail(err)
+			}
+			o.acknowledged <- err
+		}()
+	}
+	return o
+}
+
+func (o *output) acknowledge(c *capture.Capture, consumer string) error {
+	for number := range o.written {
+		if o.isFile {
+			if err := os.Stdout.Sync(); err != nil {
+				return err
+			}
+		}
+		if err := c.Journal.Acknowledge(consumer, number, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *output) send(ctx context.Context, b *batch) error {
+	printed := make(chan error, 1)
+	go func() { printed <- o.print(b) }() // a write to a stalled pipe cannot be interrupted
+	var err error
+	select {
+	case err = <-printed:
+	case <-ctx.Done():
+		select {
+		case err = <-printed:
+		case <-time.After(lineGrace):
+			return context.Cause(ctx)
+		}
+	}
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return errPipeClosed
+	case err != nil:
+		return fmt.Errorf("printing batch %s, which stays pending: %w", b.heading.BatchID, err)
+	case o.written != nil:
+		select {
+		case <-o.written:
+		default:
+		}
+		o.written <- b.cut.Number
+	}
+	return nil
+}
+
+func (o *output) print(b *batch) error {
+	if !o.started && o.isFile && endsMidLine() {
+		console.Warn("the output file ends in a line that was cut short; its batch follows whole, on a line of its own")
+		if _, err := os.Stdout.WriteString("\n"); err != nil {
+			return err
+		}
+	}
+	o.started = true
+	return o.printer.print(os.Stdout, b)
+}
+
+// endsMidLine reports whether a killed run left half a line in the file that this one appends to.
+func endsMidLine() bool {
+	file, err := os.Open("/dev/stdout") // standard output itself is open for writing only
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	var last [1]byte
+	read, _ := file.ReadAt(last[:], info.Size()-1)
+	return read == 1 && last[0] != '\n'
+}
+
+func (o *output) close() error {
+	if o.written == nil {
+		return nil
+	}
+	close(o.written)
+	return <-o.acknowledged
+}
+
+// watchPipe notices a reader that has gone, even while there is nothing to write.
+func watchPipe(ctx context.Context, cancel context.CancelCauseFunc) {
+	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+		watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
+		if _, err := unix.Poll(watched, 0); err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+			cancel(errPipeClosed)
+		}
+	}
+}

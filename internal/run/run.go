@@ -1,0 +1,193 @@
+// Package run joins a source to delivery. It retries and pauses the source, ends a --once run,
+// and decides which error the user gets.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/deliver"
+	"cdc/internal/fault"
+)
+
+// Options say what to capture and how to hand it out.
+type Options struct {
+	Request     capture.Request
+	Delivery    deliver.Options
+	CaptureOnly bool
+}
+
+// Confirmer is a source that must be told of acknowledgements, even between its attempts.
+type Confirmer interface {
+	Confirm(ctx context.Context, runner *capture.Runner) error
+}
+
+type session struct {
+	options  Options
+	runner   *capture.Runner
+	source   capture.Source
+	delivery *deliver.Delivery
+
+	ready    chan struct{} // closed when delivery may begin
+	setReady func()
+}
+
+// Capture runs listen or poll.
+func Capture(ctx context.Context, options Options, source capture.Source) (err error) {
+	runner, err := capture.Acquire(ctx, options.Request)
+	if err != nil {
+		return err
+	}
+	defer func() { err = fault.Join(runner.Explain(err), runner.Close()) }()
+	if !options.CaptureOnly {
+		lock, err := runner.LockConsumer(options.Delivery.Consumer)
+		if err != nil {
+			return fault.Join(err, finish(runner, nil))
+		}
+		defer func() { _ = lock.Close() }()
+	}
+	s := &session{options: options, runner: runner, source: source, delivery: deliver.New(runner.Capture, options.Delivery), ready: make(chan struct{})}
+	s.setReady = sync.OnceFunc(func() { close(s.ready) })
+
+	stopReporting := s.startReporting()
+	sourceErr, deliveryErr := s.captureAndDeliver(ctx)
+	stopReporting()
+
+	err = s.outcome(ctx, sourceErr, deliveryErr)
+	// The lock goes first: an ack that still sees it has already stored its progress, which is read next.
+	if err := finish(runner, err); err != nil {
+		return err
+	}
+	if isClosed(s.ready) {
+		if mayConfirm(sourceErr) {
+			s.lastConfirmation(ctx, deliveryErr)
+		}
+		if !options.CaptureOnly && fault.StatusOf(err) != fault.PipeClosed {
+			s.delivery.Farewell()
+		}
+	}
+	return err
+}
+
+// captureAndDeliver ends when delivery does. A source's error does not cancel delivery: what is stored still goes out.
+func (s *session) captureAndDeliver(ctx context.Context) (sourceErr, deliveryErr error) {
+	sourceCtx, stopSource := context.WithCancel(ctx)
+	defer stopSource()
+	ended := make(chan struct{})
+	var source sync.WaitGroup
+	source.Go(func() {
+		sourceErr = s.attempts(sourceCtx)
+		// What a wrong set-up has in its journal is not printed: it may be another source's.
+		if fault.StatusOf(sourceErr) != fault.Usage && s.runner.Exists() && sourceCtx.Err() == nil {
+			s.setReady()
+		}
+		close(ended)
+		for mayConfirm(sourceErr) && sleep(sourceCtx, confirmInterval) {
+			s.confirm(sourceCtx)
+		}
+	})
+	select {
+	case <-s.ready:
+	case <-ended:
+	}
+	if s.options.CaptureOnly || !isClosed(s.ready) {
+		<-ended
+	} else {
+		deliveryErr = s.delivery.Run(ctx, ended)
+	}
+	stopSource()
+	source.Wait()
+	return sourceErr, deliveryErr
+}
+
+// outcome merges the errors of both sides. The first decides the exit status: lost continuity
+// needs a person most, then a batch that is stuck.
+func (s *session) outcome(ctx context.Context, sourceErr, deliveryErr error) error {
+	interrupted := ctx.Err() != nil && (errors.Is(sourceErr, context.Canceled) || errors.Is(deliveryErr, context.Cause(ctx)))
+	if errors.Is(sourceErr, deliver.ErrMoreWaiting) || errors.Is(deliveryErr, deliver.ErrMoreWaiting) {
+		s.runner.Update(func(report *capture.Report) { report.CaughtUp = false })
+		warnMoreWaiting(s.runner.Capture)
+	}
+	sourceErr, deliveryErr = failure(ctx, sourceErr), failure(ctx, deliveryErr)
+	switch {
+	case sourceErr == nil && deliveryErr == nil && interrupted && s.options.Delivery.Once:
+		return context.Canceled
+	case sourceErr != nil && fault.StatusOf(deliveryErr) == fault.PipeClosed:
+		return sourceErr
+	case fault.StatusOf(sourceErr) == fault.Continuity:
+		return fault.Join(sourceErr, deliveryErr)
+	}
+	return fault.Join(deliveryErr, sourceErr)
+}
+
+// failure returns nil for the ways in which a run ends well.
+func failure(ctx context.Context, err error) error {
+	if errors.Is(err, context.Canceled) || errors.Is(err, deliver.ErrMoreWaiting) || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		return nil
+	}
+	return err
+}
+
+func warnMoreWaiting(c *capture.Capture) {
+	console.Warn(fmt.Sprintf("more is waiting, but no acknowledgement came for %s", deliver.Patience),
+		"acknowledge what was handed out with cdc ack"+c.DirFlag()+", and run again")
+}
+
+func finish(runner *capture.Runner, err error) error {
+	runner.Update(func(report *capture.Report) {
+		report.State, report.Task = capture.Stopped, nil
+		if err != nil && !errors.Is(err, context.Canceled) && fault.StatusOf(err) != fault.PipeClosed {
+			report.State, report.LastError = capture.Failed, err.Error()
+		}
+	})
+	runner.StoreReport()
+	return runner.Retire()
+}
+
+// startReporting stores the report, and shows it on a terminal, until the function returned is called.
+func (s *session) startReporting() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		var display progress
+		defer display.close()
+		for sleep(ctx, 200*time.Millisecond) {
+			s.runner.StoreReport()
+			var task *capture.Task
+			s.runner.Update(func(report *capture.Report) {
+				if report.Task != nil {
+					task = new(*report.Task)
+				}
+			})
+			display.show(task)
+		}
+	})
+	return func() {
+		cancel()
+		reporter.Wait()
+	}
+}
+
+// sleep reports whether it slept to the end.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
+func isClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
