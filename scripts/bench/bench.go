@@ -1,0 +1,232 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+	"cdc/internal/dbtest/child"
+)
+
+// bench is the state that the benchmarks of one run share.
+type bench struct {
+	scale  float64
+	runs   int
+	binary string
+
+	dir     string // the working directory of every command
+	env     []string
+	sources map[load]*source
+
+	mu       sync.Mutex
+	cleanups []func()
+}
+
+func (b *bench) setUp() {
+	must(dbtest.SystemProgram("time", "time"))
+	b.dir = must(os.MkdirTemp("", "cdc-bench-"))
+	b.atExit(func() { _ = os.RemoveAll(b.dir) })
+	if b.binary == "" {
+		b.binary = must(cdctest.Build(b.dir))
+	}
+	b.binary = must(filepath.Abs(b.binary))
+	postgresBin := filepath.Dir(must(dbtest.PostgresProgram("pg_recvlogical")))
+	b.env = append(cdctest.Environ(b.binary, b.dir), "PATH="+postgresBin+":"+os.Getenv("PATH"), "CDC="+b.binary, "LC_ALL=C.UTF-8")
+	b.sources = map[load]*source{}
+	fmt.Printf("%s, %s, %d cores, scale %g, median of %d.\n",
+		b.output(b.binary, "--version"), b.output(filepath.Join(postgresBin, "postgres"), "--version"), runtime.NumCPU(), b.scale, b.runs)
+}
+
+func (b *bench) atExit(cleanup func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.cleanups = append(b.cleanups, cleanup)
+}
+
+func (b *bench) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, cleanup := range slices.Backward(b.cleanups) {
+		cleanup()
+	}
+	b.cleanups = nil
+}
+
+func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale)) }
+
+func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b *bench) removeCaptures() { check(os.RemoveAll(b.path("captures"))) }
+
+func (b *bench) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Env = b.dir, b.env
+	return cmd
+}
+
+// output runs a program to its end and returns its trimmed standard output.
+func (b *bench) output(program string, args ...string) string {
+	var stderr bytes.Buffer
+	cmd := b.command(program, args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		failf("%s: %w\n%s", cmd, err, &stderr)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (b *bench) cdc(args ...string) string { return b.output(b.binary, args...) }
+
+// sample is the cost of one command line.
+type sample struct {
+	took time.Duration
+	peak int64 // resident bytes, summed over the line's cdc processes
+}
+
+// A child's own rusage starts from its parent's size, so GNU time, which is tiny, stands between.
+const prelude = `cdc() { command time --append --output=peaks --format=%M "$CDC" "$@"; }; `
+
+// shell runs and measures a command line.
+func (b *bench) shell(format string, args ...any) (s sample) {
+	check(os.WriteFile(b.path("peaks"), nil, 0o600))
+	start := time.Now()
+	b.output("bash", "-eo", "pipefail", "-c", prelude+fmt.Sprintf(format, args...))
+	s.took = time.Since(start)
+	for kib := range strings.FieldsSeq(string(must(os.ReadFile(b.path("peaks"))))) {
+		s.peak += must(strconv.ParseInt(kib, 10, 64)) << 10
+	}
+	return s
+}
+
+// toFile measures a command line that writes to a file, where marker must then occur want times.
+func (b *bench) toFile(want int, marker, format string, args ...any) sample {
+	syscall.Sync() // the last command's dirty pages are not this one's cost
+	s := b.shell(format+" > out", args...)
+	if got := count(b.path("out"), marker); got != want {
+		failf("%s: %d rows, want %d", fmt.Sprintf(format, args...), got, want)
+	}
+	check(os.Remove(b.path("out")))
+	return s
+}
+
+// eventMarker occurs once an event in both of cdc's formats.
+const eventMarker = `"EventId":`
+
+func count(path, marker string) (n int) {
+	file := must(os.Open(path))
+	defer file.Close()
+	buffer := make([]byte, 1<<20)
+	for kept := 0; ; {
+		read, err := file.Read(buffer[kept:])
+		if err == io.EOF {
+			return n
+		}
+		check(err)
+		chunk := buffer[:kept+read]
+		n += bytes.Count(chunk, []byte(marker))
+		kept = copy(buffer, chunk[max(0, len(chunk)-len(marker)+1):])
+	}
+}
+
+// repeat returns the median time and the highest peak of -runs samples.
+func (b *bench) repeat(measure func() sample) sample {
+	samples := make([]sample, b.runs)
+	var peak int64
+	for i := range samples {
+		samples[i] = measure()
+		peak = max(peak, samples[i].peak)
+	}
+	slices.SortFunc(samples, func(x, y sample) int { return cmp.Compare(x.took, y.took) })
+	return sample{samples[len(samples)/2].took, peak}
+}
+
+// typical returns the median of many runs of something short.
+func typical(measure func() time.Duration) time.Duration {
+	times := make([]time.Duration, 11)
+	for i := range times {
+		times[i] = measure()
+	}
+	return percentile(times, 50)
+}
+
+// typicalRun times cdc itself, with no shell around it. Its output must hold marker want times.
+func (b *bench) typicalRun(want int, marker string, args ...string) time.Duration {
+	return typical(func() time.Duration {
+		start := time.Now()
+		out := b.cdc(args...)
+		took := time.Since(start)
+		if got := strings.Count(out, marker); got != want {
+			failf("cdc %q printed %s %d times, want %d", args, marker, got, want)
+		}
+		return took
+	})
+}
+
+func percentile(times []time.Duration, p int) time.Duration {
+	slices.Sort(times)
+	return times[len(times)*p/100]
+}
+
+// follower is a command in the background whose output is read line by line.
+type follower struct {
+	pid    int
+	lines  *bufio.Reader
+	pipe   *os.File
+	stderr bytes.Buffer
+	exited chan struct{}
+}
+
+func (b *bench) follow(program string, args ...string) *follower {
+	reader, writer, err := os.Pipe()
+	check(err)
+	defer writer.Close()
+	f := &follower{lines: bufio.NewReaderSize(reader, 1<<20), pipe: reader}
+	cmd := b.command(program, args...)
+	cmd.Stdout, cmd.Stderr = writer, &f.stderr
+	f.exited = must(child.Start(cmd))
+	f.pid = cmd.Process.Pid
+	return f
+}
+
+func (f *follower) line() string {
+	check(f.pipe.SetReadDeadline(time.Now().Add(cdctest.Patience)))
+	line, err := f.lines.ReadString('\n')
+	if err != nil {
+		f.stop()
+		failf("reading a line: %w\n%s", err, &f.stderr)
+	}
+	return line
+}
+
+func (f *follower) stop() {
+	select {
+	case <-f.exited:
+	default:
+		_ = syscall.Kill(-f.pid, syscall.SIGKILL)
+		<-f.exited
+	}
+	_ = f.pipe.Close()
+}
+
+func await(what string, limit time.Duration, condition func() bool) {
+	for deadline := time.Now().Add(limit); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			failf("timed out waiting until %s", what)
+		}
+	}
+}

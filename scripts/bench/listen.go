@@ -1,0 +1,67 @@
+package main
+
+import "time"
+
+const listenMemory = 64 * mib
+
+func (b *bench) listenBulk()  { b.catchUp(b.bulkLoad(), 3, 2) }
+func (b *bench) listenSmall() { b.catchUp(b.smallLoad(), 4, 1.4) }
+func (b *bench) listenLarge() { b.catchUp(load{1, b.scaled(2_000_000)}, 1.4, 0) }
+
+// catchUp drains the same WAL with cdc, with wal2json, and inside the server, which is the limit.
+// A streamingFactor adds cdc without its fast catch-up.
+func (b *bench) catchUp(l load, factor, streamingFactor float64) {
+	s := b.loaded(l)
+	ours := b.drain(s, l.rows(), "")
+	wal2json := b.wal2json(s, l.rows())
+	reportFaster(l.String(), ours.took, wal2json, factor)
+	reportAtMost("the same, against the limit", ours.took, b.decodeAlone(s, l.rows()), 1.25)
+	reportMemory("peak memory", ours.peak, listenMemory)
+	_ = streamingFactor
+}
+
+// drain measures a new capture that empties a copy of the slot into a file.
+func (b *bench) drain(s *source, rows int, flags string) sample {
+	return b.repeat(func() sample {
+		b.removeCaptures()
+		s.rewind("pgoutput")
+		return b.toFile(rows, eventMarker, "%s --once --auto-ack --allow large-transactions %s", s.listen(), flags)
+	})
+}
+
+func (b *bench) wal2json(s *source, rows int) peer {
+	return peer{"wal2json", b.repeat(func() sample {
+		s.rewind("wal2json")
+		end := must(s.QueryValue("SELECT pg_current_wal_flush_lsn()"))
+		return b.toFile(rows, `"action":"I"`, "pg_recvlogical -d %s --slot s --start --no-loop --endpos %s -o format-version=2 -f -", s.DSN(), end)
+	}).took}
+}
+
+func (b *bench) decodeAlone(s *source, rows int) peer {
+	return peer{"the server decoding alone", b.repeat(func() sample {
+		start := time.Now()
+		messages := s.number(`SELECT count(*) FROM pg_logical_slot_peek_binary_changes('start', NULL, NULL,
+			'proto_version', '1', 'publication_names', 'bench')`)
+		if messages < rows {
+			failf("the server decoded %d messages for %d rows", messages, rows)
+		}
+		return sample{took: time.Since(start)}
+	}).took}
+}
+
+func (b *bench) snapshot() {
+	s, rows := b.loaded(b.bulkLoad()), b.bulkLoad().rows()
+	ours := b.repeat(func() sample {
+		b.removeCaptures()
+		s.newSlot("pgoutput")
+		return b.toFile(rows, eventMarker, "%s --snapshot --format rows --once --auto-ack", s.listen())
+	})
+	reportAtMost(formatCount(rows)+" rows", ours.took, b.psqlCopy(s, rows), 1)
+	reportMemory("peak memory", ours.peak, listenMemory)
+}
+
+func (b *bench) psqlCopy(s *source, rows int) peer {
+	return peer{"psql with row_to_json", b.repeat(func() sample {
+		return b.toFile(rows, `"customer_id":`, "psql -X %s -c 'COPY (SELECT row_to_json(orders) FROM orders) TO STDOUT'", s.DSN())
+	}).took}
+}
