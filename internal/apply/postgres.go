@@ -1,0 +1,167 @@
+package apply
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"cdc/codec"
+	"cdc/internal/fault"
+	"cdc/internal/sqldb"
+)
+
+const (
+	insufficientPrivilege = "42501"
+	foreignKeyViolation   = "23503"
+)
+
+// postgres queues prepared statements, and sends them in one round trip.
+type postgres struct {
+	conn     *sql.Conn
+	user     string
+	prepared map[string]string // from a statement to its name
+
+	queue  *pgconn.Batch
+	queued []*change // for each statement in the queue, the change that wants its count of rows, or nil
+	args   [][]byte  // of the statement being spelt
+	buffer []byte
+}
+
+func openPostgres(ctx context.Context, conn *sql.Conn) (*postgres, traits, error) {
+	p := &postgres{conn: conn, prepared: map[string]string{}, queue: &pgconn.Batch{}}
+	facts := traits{begin: "BEGIN", forUpdate: " FOR UPDATE", progressColumns: "target text PRIMARY KEY, applied text NOT NULL"}
+	// A plan is kept, so one made for a table that was still small must not scan it.
+	// The time-out frees the locks of a process that the network has cut off.
+	_, err := conn.ExecContext(ctx, `SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+		SET row_security = off; SET idle_in_transaction_session_timeout = '5min';
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
+	if err != nil {
+		return nil, facts, err
+	}
+	// The source has checked its foreign keys and run its triggers. PostgreSQL's own subscriptions take the same role.
+	_, err = conn.ExecContext(ctx, "SET session_replication_role = replica")
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == insufficientPrivilege {
+		facts.begin = "BEGIN; SET CONSTRAINTS ALL DEFERRED"
+	} else if err != nil {
+		return nil, facts, err
+	}
+	err = conn.QueryRowContext(ctx, "SELECT COALESCE(current_schema(), ''), current_user, current_setting('session_replication_role') <> 'replica'").
+		Scan(&facts.defaultSchema, &p.user, &facts.checksKeys)
+	return p, facts, err
+}
+
+func (p *postgres) inspect(ctx context.Context, t *table) error {
+	rows, err := p.conn.QueryContext(ctx, `WITH RECURSIVE step(name, fixed, type, typmod, depth) AS (
+			SELECT attname, attidentity = 'a', atttypid, atttypmod, 0 FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
+			UNION ALL
+			SELECT name, fixed, typbasetype, typtypmod, depth + 1 FROM step JOIN pg_catalog.pg_type t ON t.oid = type AND typtype = 'd')
+		SELECT DISTINCT ON (name) name, fixed, pg_catalog.format_type(type, -1), pg_catalog.format_type(type, typmod),
+			(SELECT relpersistence <> 'p' OR relkind = 'f' FROM pg_catalog.pg_class WHERE oid = $1::text::regclass)
+		FROM step ORDER BY name, depth DESC`, t.quoted)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		var name, cast, limited string
+		var fixed, unlogged bool
+		if err := rows.Scan(&name, &fixed, &cast, &limited, &unlogged); err != nil {
+			return err
+		}
+		if unlogged {
+			return fault.New(fault.Usage, "%s is unlogged or foreign, so a crash could lose rows that were acknowledged", t.name).Hint("ALTER TABLE %s SET LOGGED", t.quoted)
+		}
+		if c := t.column(name); c != nil {
+			c.fixed, c.cast = fixed, cast
+			c.setLimits(limited)
+		}
+	}
+	return rows.Err()
+}
+
+func (p *postgres) columnType(ctx context.Context, source codec.Source, typeID uint32, _ int) (string, error) {
+	switch {
+	case typeID >= firstCustomType, source.Type == sqldb.SQLite.SourceType() && !sqliteChecks(typeID):
+		return "text", nil
+	case typeID == pgtype.TimeOID && source.Type == sqldb.MySQL.SourceType():
+		return "interval", nil // it runs to 838 hours either way
+	}
+	// The reg* types name objects that only the source has.
+	var name string
+	err := p.conn.QueryRowContext(ctx, `SELECT COALESCE((SELECT pg_catalog.format_type(oid, -1) FROM pg_catalog.pg_type
+		WHERE oid = $1 AND typtype <> 'p' AND typname !~ '^_?(reg|pg_|aclitem)'), 'text')`, typeID).Scan(&name)
+	return name, err
+}
+
+func (p *postgres) withConn(use func(*pgconn.PgConn) error) error {
+	return p.explain(p.conn.Raw(func(raw any) error {
+		conn, ok := raw.(*stdlib.Conn)
+		if !ok {
+			return fmt.Errorf("the driver's connection is a %T", raw)
+		}
+		return use(conn.Conn().PgConn())
+	}))
+}
+
+// enqueue adds a statement with the arguments that spelling it has gathered.
+func (p *postgres) enqueue(ctx context.Context, statement string, format int16, counted *change) error {
+	name, known := p.prepared[statement]
+	if !known {
+		name = "apply_" + strconv.Itoa(len(p.prepared))
+		if err := p.withConn(func(conn *pgconn.PgConn) error {
+			_, err := conn.Prepare(ctx, name, statement, nil)
+			return err
+		}); err != nil {
+			return err
+		}
+		p.prepared[statement] = name
+	}
+	p.queue.ExecPrepared(name, p.args, []int16{format}, nil)
+	p.queued, p.args = append(p.queued, counted), p.args[:0]
+	return nil
+}
+
+func (p *postgres) flush(ctx context.Context) error {
+	if len(p.queued) == 0 {
+		return nil
+	}
+	queue, queued := p.queue, p.queued
+	p.queue, p.queued = &pgconn.Batch{}, nil
+	return p.withConn(func(conn *pgconn.PgConn) error {
+		results := conn.ExecBatch(ctx, queue)
+		for i := 0; results.NextResult(); i++ {
+			if tag, _ := results.ResultReader().Close(); queued[i] != nil {
+				queued[i].found(tag.RowsAffected())
+			}
+		}
+		return results.Close()
+	})
+}
+
+func (p *postgres) commit(ctx context.Context) error {
+	_, err := p.conn.ExecContext(ctx, "COMMIT")
+	return p.explain(err)
+}
+
+// explain adds the server's detail, which names the values at fault.
+func (p *postgres) explain(err error) error {
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return err
+	}
+	if server.Detail != "" {
+		err = fmt.Errorf("%w: %.300s", err, strings.TrimSuffix(server.Detail, "."))
+	}
+	if server.Code == foreignKeyViolation {
+		return fault.New(fault.Destination, "%w", err).
+			Hint("rows of a copy come table by table; to leave foreign keys to the source: ALTER ROLE %s SET session_replication_role = replica", sqldb.Postgres.Quote(p.user))
+	}
+	return err
+}

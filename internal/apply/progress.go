@@ -1,0 +1,164 @@
+package apply
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"cdc/codec"
+	"cdc/internal/batchline"
+	"cdc/internal/fault"
+)
+
+const progressVersion = 1
+
+// publicationDigits is how much of a streamed EventId's hash depends on source and publication alone.
+const publicationDigits = 8
+
+var (
+	errNeverApplied = errors.New("it is older than the first event of its stream that the table was given, so it can be neither skipped nor applied in order")
+	errCopiedTwice  = errors.New("it starts a new copy of a table without a key, and the destination holds rows that the copy may repeat")
+)
+
+// progress is what one table of the destination has been given. It is stored as JSON.
+type progress struct {
+	Version   int
+	UpdatedAt time.Time
+	Existed   bool // the table was there at the time, so if it is missing now, its rows went with it
+	Streams   []*stream
+}
+
+// stream is a sequence of events for one source table that always comes in the same order:
+// the changes that one publication sends, or the rows that one capture polls or copies.
+type stream struct {
+	origin
+	Publication string `json:",omitempty"`
+	Capture     string `json:",omitempty"` // a capture's unique id, since names repeat
+	Spans       []span
+	HasRows     bool   // it has written since the table was last emptied
+	CopiedAt    uint64 `json:",omitempty"` // the LSN of its latest snapshot
+}
+
+type origin struct {
+	SourceID string `json:"SourceId"`
+	Database string
+	Schema   string
+	Table    string
+}
+
+// span is a stretch of applied events. A restored server uses LSNs again at later times, which starts another.
+type span struct {
+	First, Last place
+	Latest      int64 `json:",omitempty"` // the highest commit time, since commit times are not quite in order
+}
+
+// place orders the events of a span: by commit LSN and ordinal, or by a capture's event number.
+type place struct {
+	LSN    uint64 `json:",omitempty"`
+	Number uint64
+}
+
+func (p place) before(other place) bool {
+	return cmp.Or(cmp.Compare(p.LSN, other.LSN), cmp.Compare(p.Number, other.Number)) < 0
+}
+
+func originOf(table *batchline.Table) origin {
+	return origin{table.Source.ID, table.Source.Database, table.Schema, table.Name}
+}
+
+// locate reads from an event the id of its stream and its place there.
+func locate(e *batchline.Event) (publication, capture []byte, at place, err error) {
+	head, rest, _ := bytes.Cut(e.ID, []byte("-"))
+	if e.Streamed {
+		if hash, _, ok := bytes.Cut(rest, []byte("-")); ok && len(hash) >= publicationDigits {
+			return hash[:publicationDigits], nil, place{e.CommitLSN, e.Ordinal}, nil
+		}
+	} else if number, err := strconv.ParseUint(string(rest), 10, 64); err == nil && len(head) > 0 {
+		return nil, head, place{Number: number}, nil
+	}
+	return nil, nil, place{}, fault.New(fault.Refused, "its EventId is not one that cdc gives").Hint("leave EventId as it is: it tells a replay from a new event")
+}
+
+// advance records the event and returns its stream, or returns nil if the table already has it.
+func (p *progress) advance(e *batchline.Event) (*stream, error) {
+	publication, capture, at, err := locate(e)
+	if err != nil {
+		return nil, err
+	}
+	from := originOf(e.Table)
+	index := slices.IndexFunc(p.Streams, func(s *stream) bool {
+		return s.Publication == string(publication) && s.Capture == string(capture) && s.origin == from
+	})
+	if index < 0 {
+		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, e.CommitTime}}}
+		p.Streams = append(p.Streams, s)
+		return s, nil
+	}
+	s := p.Streams[index]
+	tooEarly := false
+	for _, applied := range s.Spans {
+		if !applied.Last.before(at) && e.CommitTime <= applied.Latest {
+			if tooEarly = at.before(applied.First); !tooEarly {
+				return nil, nil
+			}
+		}
+	}
+	switch current := &s.Spans[len(s.Spans)-1]; {
+	case tooEarly && e.Streamed && p.copiedAfter(from, at.LSN):
+		return nil, nil
+	case tooEarly:
+		return nil, errNeverApplied
+	case current.Last.before(at):
+		current.Last, current.Latest = at, max(current.Latest, e.CommitTime)
+	default:
+		s.Spans = append(s.Spans, span{at, at, e.CommitTime})
+	}
+	return s, nil
+}
+
+// copiedAfter reports whether a snapshot has brought the table past lsn.
+func (p *progress) copiedAfter(from origin, lsn uint64) bool {
+	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.origin == from && s.CopiedAt > lsn })
+}
+
+// hasCopy reports whether a snapshot feeds the table, and so brings the rows that it lacks.
+func (p *progress) hasCopy() bool {
+	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.CopiedAt > 0 })
+}
+
+// noteRows records whose rows the table holds after a new event of s, and reports whether it must be emptied first.
+// An interrupted copy of a table without a key starts again, and only its own rows may be removed for that.
+func (p *progress) noteRows(s *stream, e *batchline.Event) (emptyFirst bool, err error) {
+	if e.Operation == codec.Truncate {
+		for _, each := range p.Streams {
+			each.HasRows = false
+		}
+		return false, nil
+	}
+	if e.Snapshot && e.CommitLSN != s.CopiedAt {
+		if s.CopiedAt = e.CommitLSN; !e.Key().Exists() {
+			if slices.ContainsFunc(p.Streams, func(other *stream) bool {
+				return other != s && other.HasRows && (s.HasRows || other.origin == s.origin)
+			}) {
+				return false, errCopiedTwice
+			}
+			emptyFirst = s.HasRows
+		}
+	}
+	s.HasRows = true
+	return emptyFirst, nil
+}
+
+// checkMerge refuses to mix tables of one source that only the loss of their schema or letter case gave one name.
+func (p *progress) checkMerge(source *batchline.Table) error {
+	for _, s := range p.Streams {
+		if s.SourceID == source.Source.ID && s.HasRows && (s.Schema != source.Schema || s.Table != source.Name) {
+			return fmt.Errorf("its destination already holds the rows of %s", name{s.Schema, s.Table})
+		}
+	}
+	return nil
+}
