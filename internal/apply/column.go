@@ -184,6 +184,9 @@ func (c *column) convertBytes(text []byte, typeID uint32) cell {
 	return cell{c, asBytes, text}
 }
 
+var arrayReader = pgtype.NewMap()
+
+// checkElements passes over an array whose type sets no limit of its own.
 func (c *column) checkElements(array []byte, typeID uint32) error {
 	isFloat := c.kind == float32Kind && typeID != pgtype.Float4ArrayOID || c.kind == float64Kind && typeID != pgtype.Float8ArrayOID
 	isLimited := c.length > 0 || c.scale != anyScale && c.declared != c.cast
@@ -191,7 +194,7 @@ func (c *column) checkElements(array []byte, typeID uint32) error {
 		return nil
 	}
 	var elements pgtype.Array[pgtype.Text]
-	if pgtype.NewMap().Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, array, &elements) != nil {
+	if arrayReader.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, array, &elements) != nil {
 		return nil // the server says what is wrong with it
 	}
 	scalar := *c

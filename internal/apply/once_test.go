@@ -133,7 +133,7 @@ func (d *destination) follow(flags ...string) (*cdctest.Process, func(events ...
 
 func TestAnAcknowledgedBatchSurvivesACrashOfTheDestination(t *testing.T) {
 	t.Parallel()
-	// With these settings a commit that does not ask for more stays in the server's memory.
+	// With these settings a commit is not durable unless the client asks for that.
 	postgres := dbtest.NewPostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")
 	mariadb := dbtest.NewMySQL(t, dbtest.MariaDB, "innodb_flush_log_at_trx_commit=2")
 	for db, server := range map[*dbtest.Database]interface {

@@ -58,11 +58,15 @@ func openPostgres(ctx context.Context, conn *sql.Conn) (*postgres, traits, error
 }
 
 func (p *postgres) inspect(ctx context.Context, t *table) error {
-	rows, err := p.conn.QueryContext(ctx, `WITH RECURSIVE step(name, fixed, type, typmod, depth) AS (
-			SELECT attname, attidentity = 'a', atttypid, atttypmod, 0 FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
+	// The limits may stand on the column, on a domain, or on a domain that an array's elements have.
+	rows, err := p.conn.QueryContext(ctx, `WITH RECURSIVE step(name, fixed, type, typmod, brackets, depth) AS (
+			SELECT attname, attidentity = 'a', atttypid, atttypmod, '', 0 FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
 			UNION ALL
-			SELECT name, fixed, typbasetype, typtypmod, depth + 1 FROM step JOIN pg_catalog.pg_type t ON t.oid = type AND typtype = 'd')
-		SELECT DISTINCT ON (name) name, fixed, pg_catalog.format_type(type, -1), pg_catalog.format_type(type, typmod),
+			SELECT name, fixed, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(typmod, typtypmod), CASE typtype WHEN 'd' THEN brackets ELSE '[]' END, depth + 1
+			FROM step JOIN pg_catalog.pg_type t ON t.oid = type
+			WHERE brackets = '' AND (typtype = 'd' OR typoutput = 'pg_catalog.array_out'::regproc)
+				OR typtype = 'd' AND typcategory <> 'A')
+		SELECT DISTINCT ON (name) name, fixed, pg_catalog.format_type(type, -1) || brackets, pg_catalog.format_type(type, typmod) || brackets,
 			(SELECT relpersistence <> 'p' OR relkind = 'f' FROM pg_catalog.pg_class WHERE oid = $1::text::regclass)
 		FROM step ORDER BY name, depth DESC`, t.quoted)
 	if err != nil {

@@ -89,6 +89,9 @@ func (s *session) open(ctx context.Context) (err error) {
 
 // close rolls back what is not committed.
 func (s *session) close() {
+	if statements, ok := s.engine.(*sqliteEngine); ok && statements != nil {
+		statements.close()
+	}
 	if s.conn != nil {
 		_ = s.conn.Close()
 	}

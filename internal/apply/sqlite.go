@@ -38,6 +38,13 @@ func openSQLite(ctx context.Context, conn *sql.Conn) (*sqliteEngine, traits, err
 	return &sqliteEngine{conn: conn, prepared: map[string]*sql.Stmt{}}, facts, err
 }
 
+// close ends the prepared statements, any of which would keep the connection and its lock alive.
+func (s *sqliteEngine) close() {
+	for _, statement := range s.prepared {
+		_ = statement.Close()
+	}
+}
+
 // inspect finds each column's affinity by SQLite's own rules.
 func (s *sqliteEngine) inspect(_ context.Context, t *table) error {
 	for _, c := range t.columns {

@@ -1,0 +1,156 @@
+package apply_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+)
+
+// source is a database and the command that captures it.
+type source struct {
+	*dbtest.Database
+	capture []string
+	streams bool
+	version int
+}
+
+// newSource prepares listen for the whole database, or poll for the table t.
+func newSource(t *testing.T, engine dbtest.Engine, streams bool, tables ...string) *source {
+	s := &source{Database: engine.Database(t), streams: streams}
+	s.Exec(t, tables...)
+	s.capture = []string{"poll", "--table", "t", "--cursor", "version", "--reconcile", "0s", "--interval", "10ms"}
+	if streams {
+		s.Exec(t, "CREATE PUBLICATION p FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('"+s.Name+"', 'pgoutput')")
+		s.capture = []string{"listen", "--slot", s.Name, "--publication", "p", "--allow", "all"}
+	}
+	s.capture = append(s.capture, "--dsn", s.DSN(), "-c", "c", "--batch-events", "7")
+	return s
+}
+
+// drain runs the whole pipeline once.
+func (s *source) drain(d *destination, flags ...string) {
+	d.t.Helper()
+	d.cdc.Shell("cdc " + words(append(flags, "--once"), s.capture) + " | cdc apply --create --to " + words([]string{d.dsn}) + " | cdc ack").Want(0)
+}
+
+func words(lists ...[]string) string {
+	slices.Reverse(lists)
+	return "'" + strings.Join(slices.Concat(lists...), "' '") + "'"
+}
+
+// write makes a few random changes.
+func (s *source) write(t *testing.T, random *rand.Rand) {
+	var statements []string
+	for range 25 {
+		s.version++
+		id := random.IntN(30)
+		choices := []string{
+			fmt.Sprintf("DELETE FROM t WHERE id = %d", id),
+			fmt.Sprintf("INSERT INTO t VALUES (%d, 0, '%s', %d)", id, strings.Repeat(fmt.Sprint(s.version, " "), 1000), s.version),
+			fmt.Sprintf("UPDATE t SET n = n + 1, version = %d WHERE id %% 5 = %d", s.version, id%5),
+			fmt.Sprintf("UPDATE t SET id = %d, version = %d WHERE id = %d", id, s.version, random.IntN(30)),
+		}
+		if s.streams {
+			choices = append(choices, fmt.Sprintf("INSERT INTO log VALUES (%d), (%[1]d)", id), fmt.Sprintf("UPDATE log SET n = n + 1 WHERE n = %d", id))
+		}
+		choice := random.IntN(len(choices))
+		if needsRoom := choice == 1 || choice == 3; needsRoom {
+			statements = append(statements, choices[0])
+		}
+		statements = append(statements, choices[choice])
+	}
+	s.Exec(t, statements...)
+}
+
+// killOne starts the pipeline, kills a stage once the destination has changed, and waits for the others to end.
+func (s *source) killOne(t *testing.T, d *destination, random *rand.Rand, stage int) {
+	var stages []*cdctest.Process
+	var input *os.File
+	for i, args := range [][]string{s.capture, {"apply", "--create", "--to", d.dsn}, {"ack"}} {
+		command := d.cdc.Command(args...)
+		next, output, err := os.Pipe()
+		dbtest.Must(t, err)
+		if i > 0 {
+			command.Stdin = input
+		}
+		command.Stdout = output
+		stages = append(stages, d.cdc.StartCommand(command))
+		_, _, input = input.Close(), output.Close(), next
+	}
+	defer func() { _ = input.Close() }()
+
+	const progress = "SELECT applied FROM cdc_progress WHERE target = 't'"
+	before := d.Value(t, progress)
+	cdctest.Eventually(t, "a batch is applied", func() bool {
+		s.write(t, random)
+		return d.Value(t, progress) != before
+	})
+	stages[stage].Kill()
+	if stages[0].Running() {
+		_ = syscall.Kill(stages[0].Pid(), syscall.SIGTERM) // it may end by itself at any moment
+	}
+	for _, process := range stages {
+		process.Wait()
+	}
+}
+
+func TestTheCopyEqualsTheSourceWhicheverStageIsKilled(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		for i, engine := range append([]dbtest.Engine{dbtest.PostgreSQL}, dbtest.Engines()...) {
+			streams := i == 0
+			t.Run(fmt.Sprint("from ", engine, " streaming ", streams), func(t *testing.T) {
+				d, random := newDestination(t, d.Engine.Database(t)), rand.New(rand.NewPCG(1, uint64(i)))
+				tables := []string{"CREATE TABLE t (id int PRIMARY KEY, n int, doc text, version int NOT NULL)", "INSERT INTO t VALUES (100, 0, 'first', 0)"}
+				var copyFirst []string
+				if streams {
+					tables = append(tables, "ALTER TABLE t ALTER doc SET STORAGE EXTERNAL", "CREATE TABLE log (n int)", "ALTER TABLE log REPLICA IDENTITY FULL")
+					copyFirst = []string{"--snapshot"}
+				}
+				s := newSource(t, engine, streams, tables...)
+				s.write(t, random)
+				s.drain(d, copyFirst...)
+				for stage := range 3 {
+					s.killOne(t, d, random, stage)
+				}
+				if streams {
+					s.loseJournal(t, d, random)
+				}
+				s.drain(d)
+
+				original := newDestination(t, s.Database)
+				d.want("SELECT * FROM t", original.sorted("SELECT * FROM t")...)
+				if streams {
+					d.want("SELECT * FROM log", original.sorted("SELECT * FROM log")...)
+				}
+			})
+		}
+	})
+}
+
+// loseJournal applies changes without acknowledging them, so that the slot sends them again to a new capture.
+func (s *source) loseJournal(t *testing.T, d *destination, random *rand.Rand) {
+	s.write(t, random)
+	d.pipe(d.cdc.OK(append(s.capture, "--once")...).Stdout, "--create").Want(0)
+	dbtest.Must(t, os.RemoveAll(filepath.Join(d.cdc.Dir, "c")))
+	s.capture = append(s.capture, "--batch-events", "11")
+	s.write(t, random)
+}
+
+func TestApplyRefusesTheTableThatItsEventsCameFrom(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		s := newSource(t, d.Engine, false, "CREATE TABLE t (id int PRIMARY KEY, version int NOT NULL)", "INSERT INTO t VALUES (1, 1)")
+		d = newDestination(t, s.Database)
+		batches := d.cdc.OK(append(s.capture, "--once")...).Stdout
+		d.pipe(batches, "--create").Want(2, "the table that the event came from")
+		d.pipe(batches, "--create", "--map", "t=twin").Want(0)
+		d.want("SELECT * FROM twin", "1|1")
+	})
+}
