@@ -122,7 +122,7 @@ func (o TLSOptions) config() (*tls.Config, error) {
 func (a address) connectFault(err error, loginRefused bool) error {
 	failed := fault.New(fault.Usage, "cannot connect to %s: %w", a, err)
 	if loginRefused {
-		return failed.Hint("name the user in --to, and give the password there or in %s; see cdc publish --help for other ways to log in", passwordVariable)
+		return failed.Hint("name the user in --to, and give the password there or in %s; cdc publish --help has TLS and the other ways to log in", passwordVariable)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return failed.Hint("name the authority that signed the broker's certificate: --tls-ca FILE")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"sync"
 	"time"
@@ -62,7 +63,9 @@ func connectKafka(ctx context.Context, to address, opts Options) (*kafkaBroker, 
 	}
 	if err := b.client.Ping(ctx); err != nil {
 		b.client.Close()
-		return nil, to.connectFault(err, errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.UnsupportedSaslMechanism))
+		// Some brokers answer a wrong password by hanging up.
+		refused := errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.UnsupportedSaslMechanism) || to.user != "" && errors.Is(err, io.EOF)
+		return nil, to.connectFault(err, refused)
 	}
 	return b, nil
 }

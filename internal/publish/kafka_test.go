@@ -35,10 +35,14 @@ func newTopic(t *testing.T, maxMessage string) (brokers, topic string) {
 	if brokers = os.Getenv("CDC_TEST_KAFKA"); brokers == "" {
 		brokers = strings.Join(fakeKafka(t).ListenAddrs(), ",")
 	}
+	return brokers, addTopic(t, brokers, maxMessage)
+}
+
+func addTopic(t *testing.T, brokers, maxMessage string) string {
 	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(brokers, ",")...))
 	dbtest.Must(t, err)
 	defer client.Close()
-	topic = "cdc-test-" + rand.Text()
+	topic := "cdc-test-" + rand.Text()
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{
 		Topic: topic, NumPartitions: partitions, ReplicationFactor: -1,
@@ -47,7 +51,7 @@ func newTopic(t *testing.T, maxMessage string) (brokers, topic string) {
 	response, err := request.RequestWith(t.Context(), client)
 	dbtest.Must(t, err)
 	dbtest.Must(t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
-	return brokers, topic
+	return topic
 }
 
 // consume reads a topic with kcat, which shares no code with the producer.
@@ -103,7 +107,7 @@ func TestWhatKafkaWillNotTakeIsNamedAndGetsNoReceipt(t *testing.T) {
 
 func TestARowStaysInOrderThroughKafkasRetries(t *testing.T) {
 	t.Parallel()
-	cluster := fakeKafka(t, kfake.SeedTopics(partitions, "cdc.public.t"), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "10000"}))
+	cluster := fakeKafka(t)
 	requests := 0
 	cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
@@ -113,7 +117,8 @@ func TestARowStaysInOrderThroughKafkasRetries(t *testing.T) {
 		return nil, nil, false
 	})
 	brokers := strings.Join(cluster.ListenAddrs(), ",")
-	process, input := start(t, "--to", "kafka://"+brokers)
+	topic := addTopic(t, brokers, "10000") // so that a batch takes many requests
+	process, input := start(t, "--to", "kafka://"+brokers, "--topic", topic)
 	var source counters
 	for range 3 {
 		_, err := io.WriteString(input, source.batch(500))
@@ -121,7 +126,7 @@ func TestARowStaysInOrderThroughKafkasRetries(t *testing.T) {
 		cluster.ShufflePartitionLeaders()
 		process.Line()
 	}
-	source.check(t, consume(t, brokers, "cdc.public.t", "%s"))
+	source.check(t, consume(t, brokers, topic, "%s"))
 }
 
 func TestAKafkaThatDoesNotAcknowledgeGivesNoReceipt(t *testing.T) {
