@@ -71,3 +71,22 @@ func (p *Postgres) copyWhileStopped(from, to string) error {
 	}
 	return p.Start()
 }
+
+// StartSuccessor fails over from the stopped server p and keeps its slots, on any version:
+// it starts a standby from a copy of p's files and promotes it. The caller closes it.
+func (p *Postgres) StartSuccessor() (*Postgres, error) {
+	successor, err := startPostgres(func(standby *Postgres) error {
+		if err := standby.run("cp", "-Rp", p.DataDir(), standby.DataDir()); err != nil {
+			return err
+		}
+		return standby.writeFile(filepath.Join(standby.DataDir(), "standby.signal"), nil)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := successor.Promote(); err != nil {
+		successor.Close()
+		return nil, err
+	}
+	return successor, nil
+}
