@@ -2,7 +2,9 @@ package main
 
 import (
 	"embed"
+	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"text/template"
 
@@ -70,7 +72,11 @@ func manualOptions(flags []cli.Flag) (options []manualOption) {
 
 // roff escapes text for a man page. An indented line is an example, and is not filled.
 func roff(text string) string {
-	lines := strings.Split(strings.NewReplacer(`\`, `\e`, `-`, `\-`, `'`, `\(aq`, "`", `\(ga`).Replace(text), "\n")
+	text = strings.NewReplacer(`\`, `\e`, `-`, `\-`, `'`, `\(aq`, "`", `\(ga`).Replace(text)
+	text = regexp.MustCompile(`[[:^ascii:]]`).ReplaceAllStringFunc(text, func(char string) string {
+		return fmt.Sprintf(`\[u%04X]`, []rune(char)[0])
+	})
+	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		switch {
 		case line == "":

@@ -29,9 +29,24 @@ var defaults = []benchmark{
 	{"snapshot", "listen: the first copy", (*bench).snapshot},
 	{"latency", "listen: from commit to standard output", (*bench).latency},
 	{"startup", "listen, ack and read: short runs", (*bench).startup},
+	{"poll", "poll: PostgreSQL", (*bench).pollPostgres},
+	{"poll-sqlite", "poll: SQLite", (*bench).pollSQLite},
+	{"poll-mariadb", "poll: MariaDB", (*bench).pollMariaDB},
+	{"reread", "poll: rows read for each row delivered", (*bench).reread},
+	{"peek", "peek", (*bench).peek},
+	{"inspect", "inspect and status", (*bench).inspect},
+	{"apply", "listen | apply | ack", (*bench).apply},
+	{"publish", "listen | publish | ack", (*bench).publish},
 }
 
-var onRequest = []benchmark{}
+var onRequest = []benchmark{
+	{"tenfold", "listen and poll at ten times the rows", (*bench).tenfold},
+	{"soak", "listen | ack for 30 minutes at 1,000 transactions a second", (*bench).soak},
+	{"big-value", "limits: a 100 MB value", (*bench).bigValue},
+	{"columns", "limits: 1,600 columns", (*bench).manyColumns},
+	{"tables", "limits: 5,000 tables", (*bench).manyTables},
+	{"pending", "limits: 10 GiB pending", (*bench).hugeBacklog},
+}
 
 func main() {
 	log.SetFlags(0)

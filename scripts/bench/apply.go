@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"cdc/internal/dbtest"
+)
+
+const pipeMemory = 200 * mib
+
+// checksum tells whether two orders tables hold the same rows.
+const checksum = "SELECT count(*) || ' ' || coalesce(sum(hashtext(orders::text)), 0) FROM orders"
+
+func (b *bench) apply() {
+	destination := b.newSource()
+	defer destination.server.Close()
+	// This also drops apply's record of the last run, or it would skip the next as a replay.
+	empty := func() {
+		destination.write("DROP SCHEMA public CASCADE; CREATE SCHEMA public; DROP PUBLICATION bench;" + ordersSQL)
+	}
+
+	bulk := b.loaded(b.bulkLoad())
+	ours, subscription := b.replicate(bulk, destination, empty)
+	reportAtMost(b.bulkLoad().String()+" into PostgreSQL", ours.took, subscription, 2)
+	reportMemory("peak memory of the pipe", ours.peak, pipeMemory)
+	intoSQLite := b.applyToSQLite(bulk, b.bulkLoad().rows())
+	timeBeside("the same into SQLite", intoSQLite.took, subscription).print()
+	reportMemory("peak memory of the pipe", intoSQLite.peak, pipeMemory)
+
+	ours, subscription = b.replicate(b.loaded(b.smallLoad()), destination, empty)
+	timeBeside(b.smallLoad().String()+" into PostgreSQL", ours.took, subscription).print()
+
+	updates := load{b.scaled(200), 1000}
+	fill := fmt.Sprintf("CALL fill(%d, %d)", updates.transactions, updates.rowsEach)
+	s := b.newSource()
+	defer s.server.Close()
+	s.write(fill)
+	s.markStart()
+	s.write(fmt.Sprintf(`DO $$ BEGIN FOR n IN 0..%d LOOP
+		UPDATE orders SET status = 'sent', total = total + 1, updated_at = now() WHERE id > n * 1000 AND id <= (n + 1) * 1000;
+		COMMIT; END LOOP; END $$`, updates.transactions-1))
+	ours, subscription = b.replicate(s, destination, func() { empty(); destination.write(fill) })
+	timeBeside("updates, "+updates.String()+", into PostgreSQL", ours.took, subscription).print()
+}
+
+// replicate carries the same WAL into the destination with cdc and with a subscription.
+func (b *bench) replicate(s, destination *source, reset func()) (ours sample, subscription peer) {
+	measure := func(run func() sample) sample {
+		return b.repeat(func() sample {
+			reset()
+			b.removeCaptures()
+			s.rewind("pgoutput")
+			measured := run()
+			if want, got := must(s.QueryValue(checksum)), must(destination.QueryValue(checksum)); got != want {
+				failf("the destination's count and checksum are %s, want %s", got, want)
+			}
+			return measured
+		})
+	}
+	ours = measure(func() sample { return b.applyTo(s, destination.DSN()) })
+	return ours, peer{"a subscription", measure(func() sample { return subscribe(s, destination) }).took}
+}
+
+func (b *bench) applyTo(s *source, to string) sample {
+	return b.shell("%s --once | cdc apply --to %s | cdc ack", s.listen(), to)
+}
+
+func subscribe(s, destination *source) sample {
+	const lastWrite = "SELECT max(updated_at) FROM orders"
+	want := must(s.QueryValue(lastWrite))
+	// The launcher would otherwise wait 5 s between one run's worker and the next.
+	check(destination.Run("ALTER SYSTEM SET wal_retrieve_retry_interval = '10ms'", "SELECT pg_reload_conf()"))
+	start := time.Now()
+	check(destination.Run("CREATE SUBSCRIPTION peer CONNECTION '" + s.DSN() + "' PUBLICATION bench WITH (create_slot = false, slot_name = 's', copy_data = false)"))
+	await("the subscription has caught up", time.Hour, func() bool { return must(destination.QueryValue(lastWrite)) == want })
+	took := time.Since(start)
+	check(destination.Run("DROP SUBSCRIPTION peer"))
+	return sample{took: took}
+}
+
+func (b *bench) applyToSQLite(s *source, rows int) sample {
+	must(dbtest.SystemProgram("sqlite3", "sqlite3"))
+	return b.repeat(func() sample {
+		b.removeCaptures()
+		s.rewind("pgoutput")
+		measured := b.applyTo(s, "file:copy.sqlite --create")
+		if got := b.output("sqlite3", "copy.sqlite", "SELECT count(*) FROM orders"); got != fmt.Sprint(rows) {
+			failf("SQLite has %s rows, want %d", got, rows)
+		}
+		check(os.Remove(b.path("copy.sqlite")))
+		return measured
+	})
+}

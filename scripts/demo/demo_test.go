@@ -1,0 +1,25 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"cdc/internal/cdctest"
+)
+
+func TestMain(m *testing.M) { cdctest.Main(m) }
+
+func TestToursShowACopyAChangeAndAReplay(t *testing.T) {
+	shown := regexp.MustCompile(`(?s)"name":"teapot".*"price":19\.9.*cdc: error:.*"Value":"mug".*\$ cdc ack.*wc -l\n *0\n\$ cdc status\n.*products`)
+	for name, tour := range map[string]func(*stage) error{"poll": pollTour, "listen": listenTour} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var out strings.Builder
+			err := tour(&stage{out: &out, dir: t.TempDir(), binary: cdctest.Binary(t)})
+			if err != nil || !shown.MatchString(out.String()) {
+				t.Errorf("error: %v; want %v in:\n%s", err, shown, &out)
+			}
+		})
+	}
+}

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"cdc/internal/cdctest"
+)
+
+// trial is one source, one capture and a series of faults.
+type trial struct {
+	scenario
+	seed         uint64
+	binary, disk string
+	// reconcile lets a poll's writers delete rows and change keys. It would also
+	// mend a missed late row, so half the trials go without.
+	reconcile bool
+
+	dir      string // the working directory, with the log
+	captures string
+	log      *os.File
+	source   *source
+	ledger   *ledger
+	pipeline *pipeline
+	injected []string
+}
+
+func newTrial(opts options, s scenario, seed uint64) *trial {
+	return &trial{
+		scenario: s, seed: seed, binary: opts.binary, disk: opts.disk,
+		reconcile: !s.listen && rand.New(rand.NewPCG(seed, 0)).IntN(2) == 0,
+		ledger:    newLedger(s),
+	}
+}
+
+// random gives each part of a trial a sequence of its own, so that their pace does not matter.
+func (t *trial) random(part uint64) *rand.Rand { return rand.New(rand.NewPCG(t.seed, part)) }
+
+const (
+	forSettings = iota + 1
+	forFaults
+	forRuns
+	forWriters
+)
+
+func (t *trial) logf(format string, args ...any) {
+	fmt.Fprintf(t.log, "%s %s\n", time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+}
+
+// run injects faults until there have been enough or ctx ends. A failed trial keeps its directory.
+func (t *trial) run(ctx context.Context, faults int) (err error) {
+	if t.dir, err = os.MkdirTemp("", "cdc-trial-"); err != nil {
+		return err
+	}
+	if t.captures, err = os.MkdirTemp(cmp.Or(t.disk, t.dir), "captures-"); err != nil {
+		return err
+	}
+	if t.log, err = os.OpenFile(filepath.Join(t.dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
+		return err
+	}
+	defer t.log.Close()
+	t.source = &source{}
+	defer t.source.close()
+	if err := t.source.start(t); err != nil {
+		return err
+	}
+	t.pipeline = &pipeline{trial: t, capture: t.captureArgs()}
+
+	if err = t.underFaults(ctx, faults); err == nil {
+		err = t.compare()
+	}
+	if err != nil {
+		t.logf("the server's log:\n%s", t.source.serverLog())
+		return err
+	}
+	return errors.Join(os.RemoveAll(t.captures), os.RemoveAll(t.dir))
+}
+
+func (t *trial) captureArgs() []string {
+	random := t.random(forSettings)
+	args := "poll --table items --cursor changed --interval 50ms --page-size " + pick(random, "7", "1000")
+	switch {
+	case t.snapshot:
+		args = "listen --snapshot"
+	case t.listen:
+		args = "listen"
+	case t.reconcile:
+		args += " --reconcile 1s"
+	}
+	switch {
+	case t.listen:
+		args += " --slot s --publication p --allow large-transactions,truncate --feedback " + pick(random, "ack", "journal")
+	case t.engine.Driver() == "mysql":
+		args += " --soft-delete gone --overlap 10s" // here only the overlap covers a slow transaction
+	default:
+		args += " --soft-delete gone --overlap 200ms"
+	}
+	return append(strings.Fields(args), "-c", "c", "--dsn", t.source.dsn, "--max-backlog", pick(random, "256KiB", "16MiB"))
+}
+
+func (t *trial) underFaults(limit context.Context, faults int) error {
+	// The limit ends only the faults, so that a trial cut short is still checked.
+	ctx, finish := context.WithCancel(context.Background())
+	defer finish()
+	group, ctx := errgroup.WithContext(ctx)
+	for id := range writers {
+		group.Go(func() error {
+			(&writer{trial: t, id: id, random: t.random(forWriters + uint64(id))}).run(ctx)
+			return nil
+		})
+	}
+	group.Go(func() error { return t.pipeline.keepRunning(ctx) })
+	group.Go(func() error { return t.pipeline.keepAcknowledging(ctx) })
+	group.Go(func() error {
+		random := t.random(forFaults)
+		for len(t.injected) < faults && limit.Err() == nil && ctx.Err() == nil {
+			if err := t.injectOne(ctx, random); err != nil {
+				return err
+			}
+		}
+		finish()
+		return nil
+	})
+	return group.Wait()
+}
+
+func (t *trial) injectOne(ctx context.Context, random *rand.Rand) error {
+	// Most faults wait for cdc to be at work again; the rest fall on its recovery.
+	if random.IntN(3) > 0 {
+		before := t.ledger.size()
+		if !await(ctx, func() bool { return t.ledger.size() > before }) && ctx.Err() == nil {
+			t.pipeline.dumpStacks()
+			return fmt.Errorf("no new batch for %v, though all is well again", cdctest.Patience)
+		}
+	}
+	pause(random, 100)
+	fault := pick(random, t.faults()...)
+	t.logf("fault: %s", fault.name)
+	t.injected = append(t.injected, fault.name)
+	return fault.inject(ctx, rand.New(rand.NewPCG(random.Uint64(), 0)))
+}
+
+// compare wants one undisturbed --once run to bring all that is missing.
+func (t *trial) compare() error {
+	flags := []string{"--once"}
+	if t.reconcile {
+		flags = append(flags, "--reconcile", "0s")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
+	defer cancel()
+	if err := t.pipeline.runOnce(ctx, throughExec, flags); err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return errors.New("the last --once run hangs")
+	}
+	db, replica := t.source.db.Load(), &t.ledger.replica
+	if t.listen {
+		return errors.Join(
+			replica.Compare(db, "items", "id", "version", "note", "doc"),
+			replica.Compare(db, "commits", "id", "version"),
+			replica.Compare(db, "bulk", "id", "version"))
+	}
+	// A soft delete arrives as a delete.
+	if err := db.Run("DELETE FROM items WHERE gone"); err != nil {
+		return err
+	}
+	return replica.Compare(db, "items", "id", "version", "note", "doc")
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func pause(random *rand.Rand, maxMilliseconds int) {
+	time.Sleep(time.Duration(random.IntN(maxMilliseconds*1000)) * time.Microsecond)
+}
+
+// await reports whether condition came true before ctx or our patience ended.
+func await(ctx context.Context, condition func() bool) bool {
+	for deadline := time.Now().Add(cdctest.Patience); !condition(); time.Sleep(time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
