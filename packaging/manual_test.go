@@ -1,4 +1,4 @@
-// Package packaging_test checks the man page and completions that the packages install.
+// Package packaging_test checks what the packages install beside the binary.
 package packaging_test
 
 import (
