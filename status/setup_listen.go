@@ -1,0 +1,248 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"cdc/internal/console"
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+	"cdc/internal/sqldb"
+)
+
+// member is a table, or a partition or child that is published with it.
+type member struct {
+	Schema, Name  string
+	Kind          string // as pg_class.relkind
+	Logged        bool
+	LacksIdentity bool
+	Generated     bool // its identity holds a generated column
+	Published     bool
+}
+
+// membersQuery lists the table itself first.
+const membersQuery = `
+WITH RECURSIVE family(id, depth) AS (
+	SELECT c.oid, 0 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname::text = $1 AND c.relname::text = $2
+	UNION SELECT inhrelid, depth + 1 FROM pg_catalog.pg_inherits JOIN family ON inhparent = id),
+published AS (SELECT t.relid FROM pg_catalog.pg_publication p, pg_catalog.pg_get_publication_tables(p.pubname::text) t WHERE p.pubname::text = $3)
+SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + lacksIdentity + `,
+	EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated <> '' AND NOT a.attisdropped AND (c.relreplident = 'f' OR EXISTS (
+		SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND a.attnum = ANY (i.indkey)
+			AND CASE c.relreplident WHEN 'd' THEN i.indisprimary ELSE i.indisreplident END))),
+	c.oid IN (SELECT relid FROM published) OR c.relkind = 'p' AND EXISTS (
+		SELECT FROM pg_catalog.pg_publication p LEFT JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
+		WHERE p.pubname::text = $3 AND (p.puballtables OR r.prrelid = c.oid))
+FROM family JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+ORDER BY depth, 1, 2`
+
+// forListen writes only what the server lacks, so it may be asked again after a restart, or for more tables.
+func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.Table, slotName, publication string) error {
+	if err := pg.CheckSlotName(slotName); err != nil {
+		return err
+	}
+	if len(publication) > longestName {
+		return fault.New(fault.Usage, "a publication's name has at most %d bytes", longestName).Hint("use --publication %s", slotName)
+	}
+	conn, err := connectForCatalog(ctx, dsn)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	server, err := pg.ReadServer(ctx, conn)
+	if err != nil {
+		return err
+	}
+	slot, err := pg.ReadSlot(ctx, conn, slotName)
+	if err != nil {
+		return err
+	}
+	existing, err := readPublications(ctx, conn, publication)
+	if err != nil {
+		return err
+	}
+	unpublished, err := publishable(ctx, conn, server, tables, publication)
+	if err := fault.Join(unmendable(server), reusable(server, slot, publication, len(existing) > 0), err); err != nil {
+		return err
+	}
+
+	s.note("Set-up for cdc listen. Run it with psql as a superuser in database %s, outside a transaction.", server.Database)
+	restart := s.configure(server, slot == nil)
+	if !server.CanReplicate {
+		s.note("Let role %s stream.", server.Role)
+		s.do("%s", server.GrantReplicationSQL())
+		if role := quoteName(sqldb.Postgres, server.Role); server.CloudRole == "" {
+			s.undo("ALTER ROLE %s NOREPLICATION;", role)
+		} else {
+			s.undo("REVOKE %s FROM %s;", quoteName(sqldb.Postgres, server.CloudRole), role)
+		}
+	}
+	if err := s.grantSelect(ctx, conn, tables); err != nil {
+		return err
+	}
+	s.publish(publication, len(existing) > 0, unpublished)
+	switch {
+	case slot != nil:
+		s.note("Slot %s exists already.", slotName)
+	case restart:
+		s.note("Now restart the server. Only then can the slot be created:")
+		s.do("-- after restart: %s", pg.CreateSlotSQL(slotName))
+	default:
+		s.note("The slot comes last, since it cannot send changes older than its publication. From now on it holds WAL until it is read or dropped.")
+		s.do("%s", pg.CreateSlotSQL(slotName))
+	}
+	if slot == nil {
+		s.undo("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s;", sqldb.Postgres.Literal(slotName))
+	}
+	s.commands = []string{command("listen", dsn, "--slot", slotName, "--publication", publication)}
+	if restart {
+		console.Warn("this set-up needs a restart of the server before the slot can be created")
+	}
+	return nil
+}
+
+// unmendable returns the server's faults that the script does not mend.
+func unmendable(server pg.Server) error {
+	server.WalLevel, server.FreeSenders, server.CanReplicate = "logical", 1, true
+	return fault.Join(server.Faults()...)
+}
+
+// reusable checks a slot that exists already.
+func reusable(server pg.Server, slot *pg.Slot, publication string, publicationExists bool) error {
+	if slot == nil {
+		return nil
+	}
+	if faults := pg.SlotFaults(server, slot.Name, slot); len(faults) > 0 {
+		return fault.Join(faults...)
+	}
+	const wayOut = "choose another --slot, or if nothing needs this one: %s"
+	switch {
+	case slot.Invalidated:
+		return fault.New(fault.Usage, "slot %s is invalidated: %s", slot.Name, slot.WhyInvalidated()).Hint(wayOut, pg.DropSlotSQL(slot.Name))
+	case !publicationExists:
+		return fault.New(fault.Usage, "slot %s exists and publication %s does not; a slot cannot send changes older than its publication", slot.Name, publication).
+			Hint(wayOut, pg.DropSlotSQL(slot.Name))
+	}
+	return nil
+}
+
+// publishable returns the tables that the publication lacks, and refuses those that publishing would harm.
+func publishable(ctx context.Context, conn *pgx.Conn, server pg.Server, tables []*sqldb.Table, publication string) ([]member, error) {
+	var unpublished []member
+	var refusals []error
+	for _, table := range tables {
+		family, err := collect[member](ctx, conn, membersQuery, table.Schema, table.Name, publication)
+		if err != nil {
+			return nil, err
+		}
+		if len(family) == 0 {
+			return nil, fault.New(fault.Usage, "table %s.%s has just been dropped", table.Schema, table.Name)
+		}
+		for _, one := range family {
+			refusals = append(refusals, one.refusal(server))
+		}
+		if !family[0].Published {
+			unpublished = append(unpublished, family[0])
+		}
+	}
+	return unpublished, fault.Join(refusals...)
+}
+
+func (m member) refusal(server pg.Server) error {
+	name, quoted := m.Schema+"."+m.Name, quoteName(sqldb.Postgres, m.Schema, m.Name)
+	switch {
+	case m.Kind != "r" && m.Kind != "p":
+		return fault.New(fault.Usage, "%s is a view or a foreign table, which cannot be published", name).Hint("publish the tables behind it, or poll it: cdc poll --help")
+	case !m.Logged:
+		return fault.New(fault.Usage, "table %s is unlogged, so its changes never reach the WAL", name).Hint("ALTER TABLE %s SET LOGGED;", quoted)
+	case m.LacksIdentity:
+		return fault.New(fault.Usage, "table %s has no replica identity, so publishing it would make the application's updates and deletes fail", name).
+			Hint("give it a primary key that is not deferrable, or: ALTER TABLE %s REPLICA IDENTITY FULL;", quoted)
+	case m.Generated && server.Major() >= 18 && !m.Published:
+		return fault.New(fault.Usage, "the replica identity of table %s holds a generated column, so publishing it would make the application's updates and deletes fail", name).
+			Hint("use a key without that column as its identity, or create the publication yourself WITH (publish_generated_columns = stored)")
+	}
+	return nil
+}
+
+// configure changes the settings that fall short, and reports whether any did. All of them need a restart.
+func (s *script) configure(server pg.Server, needsSlot bool) (restart bool) {
+	set := func(name, value, old string) {
+		if !restart {
+			s.note("These settings take effect at the next restart. On a managed server, set them through the provider instead.")
+		}
+		restart = true
+		s.do("ALTER SYSTEM SET %s = %s;", name, value)
+		s.undo("ALTER SYSTEM SET %s = %s;", name, old)
+	}
+	if server.WalLevel != "logical" {
+		set("wal_level", "logical", server.WalLevel)
+	}
+	if server.FreeSenders <= 0 {
+		set("max_wal_senders", fmt.Sprint(server.MaxSenders+10), fmt.Sprint(server.MaxSenders))
+	}
+	if needsSlot && server.FreeSlots <= 0 {
+		set("max_replication_slots", fmt.Sprint(server.MaxSlots+10), fmt.Sprint(server.MaxSlots))
+	}
+	return restart
+}
+
+func (s *script) publish(publication string, exists bool, tables []member) {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = quoteName(sqldb.Postgres, table.Schema, table.Name)
+	}
+	quoted, list := quoteName(sqldb.Postgres, publication), strings.Join(names, ", ")
+	switch {
+	case len(tables) == 0:
+		s.note("Publication %s has these tables already.", publication)
+	case exists:
+		s.note("Publication %s exists already. Whatever else reads it will get these tables too.", publication)
+		s.do("ALTER PUBLICATION %s ADD TABLE %s;", quoted, list)
+		s.undo("ALTER PUBLICATION %s DROP TABLE %s;", quoted, list)
+	default:
+		var options string
+		if slices.ContainsFunc(tables, func(table member) bool { return table.Kind == "p" }) {
+			options = " WITH (publish_via_partition_root = true)"
+		}
+		s.note("The publication says which tables are sent. Rows that exist already come only with listen --snapshot.")
+		s.do("CREATE PUBLICATION %s FOR TABLE %s%s;", quoted, list, options)
+		s.undo("DROP PUBLICATION %s;", quoted)
+	}
+}
+
+// grantSelect lets the session's role read the tables, where it cannot yet.
+func (s *script) grantSelect(ctx context.Context, conn *pgx.Conn, tables []*sqldb.Table) error {
+	var granted []string
+	for _, table := range tables {
+		var role string
+		var mayUse, maySelect bool
+		err := conn.QueryRow(ctx, `SELECT session_user::text, has_schema_privilege(n.oid, 'USAGE'), has_table_privilege(c.oid, 'SELECT')
+			FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname::text = $1 AND c.relname::text = $2`,
+			table.Schema, table.Name).Scan(&role, &mayUse, &maySelect)
+		if err != nil {
+			return sqldb.Classify(err)
+		}
+		grant := func(privilege string) {
+			if granted == nil {
+				s.note("Let role %s read the rows.", role)
+			}
+			if !slices.Contains(granted, privilege) {
+				granted = append(granted, privilege)
+				s.do("GRANT %s TO %s;", privilege, quoteName(sqldb.Postgres, role))
+				s.undo("REVOKE %s FROM %s;", privilege, quoteName(sqldb.Postgres, role))
+			}
+		}
+		if !mayUse {
+			grant("USAGE ON SCHEMA " + quoteName(sqldb.Postgres, table.Schema))
+		}
+		if !maySelect {
+			grant("SELECT ON " + quoteName(sqldb.Postgres, table.Schema, table.Name))
+		}
+	}
+	return nil
+}

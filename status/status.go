@@ -1,0 +1,98 @@
+// Package status reports on captures and on the databases that they read.
+//
+// It only reads: it takes no lock that a run could wait for, and moves no slot.
+package status
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/fault"
+)
+
+// Options say which captures Run reports on, in what form, and what it checks.
+type Options struct {
+	Dir     string
+	Capture string // empty for all
+	Format  string // table, json or prometheus
+	DSN     string // tried before a capture's own
+	Offline bool   // do not ask the sources
+
+	MaxPendingAge  *time.Duration // nil for no check
+	MaxRetainedWal int64          // in bytes; zero for no check
+	RequireRunning bool
+}
+
+// Run writes the report, and then returns a fault for each check that fails or capture that cannot be read.
+func Run(ctx context.Context, out io.Writer, opts Options) error {
+	dir, err := capture.Dir(opts.Dir)
+	if err != nil {
+		return err
+	}
+	reports, err := readCaptures(dir, opts.Capture)
+	if err != nil {
+		return err
+	}
+	if !opts.Offline {
+		if err := askSources(ctx, reports, opts.DSN); err != nil {
+			return err
+		}
+	}
+	now := time.Now()
+	if err := write(out, opts.Format, reports, now); err != nil {
+		return err
+	}
+	if opts.MaxPendingAge != nil || opts.MaxRetainedWal > 0 || opts.RequireRunning {
+		return opts.check(dir, reports, now)
+	}
+	if len(reports) == 0 && opts.Format == "table" {
+		console.Note("there is no capture in "+dir, "cdc listen or cdc poll makes one; cdc inspect shows what a database offers")
+	}
+	var unreadable []error
+	for _, report := range reports {
+		unreadable = append(unreadable, report.unreadable)
+	}
+	return fault.Join(unreadable...)
+}
+
+// readCaptures keeps a damaged capture from hiding the others.
+func readCaptures(dir, only string) (reports []*captureReport, err error) {
+	names := []string{only}
+	if only == "" {
+		if names, err = capture.List(dir); err != nil {
+			return nil, fault.New(fault.Usage, "cannot list the captures: %w", err).Hint("check --dir or CDC_DIR")
+		}
+	} else if err := capture.CheckName("capture", only); err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		switch report := readCapture(dir, name); {
+		case !errors.Is(report.unreadable, capture.ErrNotFound):
+			reports = append(reports, report)
+		case only != "":
+			return nil, report.unreadable
+		}
+	}
+	return reports, nil
+}
+
+func write(out io.Writer, format string, reports []*captureReport, now time.Time) error {
+	switch format {
+	case "json":
+		for _, report := range reports {
+			if err := writeJSON(out, report); err != nil {
+				return err
+			}
+		}
+		return nil
+	case "prometheus":
+		return writeMetrics(out, reports)
+	}
+	page := console.NewPage(out)
+	printCaptures(page, reports, now)
+	return page.Flush()
+}
