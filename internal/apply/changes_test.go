@@ -120,7 +120,7 @@ func TestAnOrdinaryRoleKeepsForeignKeysInTheSourcesOrder(t *testing.T) {
 
 	orphan := d.Copy("upsert", "child", "*id=2|parent=2")
 	result := d.pipe(batchtest.Line("r", orphan)).Want(7, "table public.child, key id=2", "foreign key")
-	d.Exec(t, result.Stderr[strings.Index(result.Stderr, "ALTER ROLE"):])
+	d.followHint(result, "ALTER ROLE")
 	d.apply(orphan)
 	d.want("SELECT id FROM child", "1", "2")
 }

@@ -74,3 +74,10 @@ func (d *destination) want(query string, rows ...string) {
 		d.t.Fatalf("%s\n got %.200q\nwant %.200q", query, got, rows)
 	}
 }
+
+// followHint runs the SQL that ends standard error.
+func (d *destination) followHint(result cdctest.Result, start string) {
+	d.t.Helper()
+	_, rest, _ := strings.Cut(result.Stderr, start)
+	d.Exec(d.t, start+rest)
+}

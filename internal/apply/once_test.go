@@ -62,7 +62,7 @@ func TestAnEventFromBeforeTheFirstIsNotTakenForAReplay(t *testing.T) {
 		first, second := d.Commit("insert", "log", "v=a"), d.Commit("insert", "log", "v=b")
 		d.apply(second)
 		result := d.pipe(batchtest.Line("r", first)).Want(7, "older than the first event")
-		d.Exec(t, result.Stderr[strings.Index(result.Stderr, "DELETE FROM"):])
+		d.followHint(result, "DELETE FROM")
 		d.apply(first)
 		d.want("SELECT v FROM log", "a", "b")
 	})

@@ -215,7 +215,7 @@ func blame(event *batchline.Event, err error) error {
 	}
 	blamed := fault.New(fault.StatusOf(err), "cannot apply %s: %w", event, err)
 	if blamed.Hints = fault.HintsOf(err); blamed.Hints == nil {
-		blamed.Hint("the batch was rolled back and stays pending; mend the destination's table and run the pipeline again")
+		return blamed.Hint("the batch was rolled back and stays pending; mend the destination's table and run the pipeline again")
 	}
 	return blamed
 }

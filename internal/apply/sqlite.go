@@ -55,7 +55,7 @@ func (s *sqliteEngine) inspect(_ context.Context, t *table) error {
 			c.kind = textKind
 		case has("BLOB"), c.declared == "":
 			c.kind = noAffinity
-		case has("REAL"), has("FLOA"), has("DOUB"):
+		case has("REAL"), has("FLOA"), has("DOUB"): //nolint:misspell // SQLite looks for just these letters
 			c.kind = realAffinity
 		default:
 			c.kind = numericAffinity

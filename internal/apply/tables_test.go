@@ -58,7 +58,7 @@ func TestATableThatCannotKeepThePromisesIsRefused(t *testing.T) {
 		d.Exec(t, "CREATE TABLE t (id bigint)")
 		insert := d.Commit("insert", "t", "*id=1")
 		result := d.pipe(batchtest.Line("r", insert)).Want(7, "no primary key or unique index")
-		d.Exec(t, result.Stderr[strings.Index(result.Stderr, "CREATE UNIQUE"):])
+		d.followHint(result, "CREATE UNIQUE")
 		d.apply(insert)
 
 		d.refuse(2, []string{d.Commit("insert", "cdc_progress", "*id=1")}, "its own records")
