@@ -13,11 +13,8 @@ import (
 	"cdc/internal/sqldb"
 )
 
-// supplyTable makes a missing table at its first event that shows a row. Until then there is nothing to delete from it.
+// supplyTable makes a missing table for the row that e leaves.
 func (s *session) supplyTable(ctx context.Context, t *table, e *batchline.Event) error {
-	if !e.After.Exists() {
-		return s.describe(ctx, t)
-	}
 	var key []batchline.Column
 	if e.Key().Exists() {
 		key = e.Key().Shape.Columns

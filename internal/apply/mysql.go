@@ -27,7 +27,10 @@ type mysqlEngine struct {
 
 func openMySQL(ctx context.Context, conn *sql.Conn) (*mysqlEngine, traits, error) {
 	m := &mysqlEngine{conn: conn}
-	facts := traits{begin: "BEGIN", forUpdate: " FOR UPDATE", progressColumns: "target VARCHAR(64) PRIMARY KEY, applied LONGTEXT NOT NULL"}
+	facts := traits{
+		begin: "BEGIN", forUpdate: " FOR UPDATE", unlessPresent: " ON DUPLICATE KEY UPDATE target = target",
+		progressColumns: "target VARCHAR(64) PRIMARY KEY, applied LONGTEXT NOT NULL",
+	}
 	// The source has checked its foreign keys, and sends what they cascade to as events.
 	if _, err := conn.ExecContext(ctx, "SET foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, completion_type = 0"); err != nil {
 		return nil, facts, err

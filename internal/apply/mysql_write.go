@@ -27,8 +27,12 @@ func appendLiteral(dst []byte, value cell) []byte {
 	case asNull:
 		return append(dst, "NULL"...)
 	case asNumber:
-		if kind := value.column.kind; kind == exactKind || kind == bitsKind {
-			return append(dst, value.text...) // a quoted number would be compared as a float
+		// In quotes a number would be compared as a double.
+		switch value.column.kind {
+		case exactKind, bitsKind:
+			return append(dst, value.text...)
+		case float32Kind:
+			return fmt.Appendf(dst, "CAST('%s' AS FLOAT)", value.text)
 		}
 	case asBytes:
 		return append(hex.AppendEncode(append(dst, "X'"...), value.text), '\'')
@@ -58,8 +62,6 @@ func (m *mysqlEngine) identical(value cell) string {
 		return exactText(c.quoted) + " <=> " + exactText("RTRIM("+operand+")")
 	case c.kind == textKind:
 		return exactText(c.quoted) + " <=> " + exactText(operand)
-	case c.kind == float32Kind:
-		operand = "CAST(" + operand + " AS FLOAT)"
 	case c.declared == "json":
 		operand = "CAST(" + operand + " AS JSON)"
 	}

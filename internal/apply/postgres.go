@@ -36,7 +36,10 @@ type postgres struct {
 
 func openPostgres(ctx context.Context, conn *sql.Conn) (*postgres, traits, error) {
 	p := &postgres{conn: conn, prepared: map[string]string{}, queue: &pgconn.Batch{}}
-	facts := traits{begin: "BEGIN", forUpdate: " FOR UPDATE", progressColumns: "target text PRIMARY KEY, applied text NOT NULL"}
+	facts := traits{
+		begin: "BEGIN", forUpdate: " FOR UPDATE", unlessPresent: " ON CONFLICT DO NOTHING",
+		progressColumns: "target text PRIMARY KEY, applied text NOT NULL",
+	}
 	// A plan is kept, so one made for a table that was still small must not scan it.
 	// The time-out frees the locks of a process that the network has cut off.
 	_, err := conn.ExecContext(ctx, `SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;

@@ -37,16 +37,19 @@ func (s *session) lockProgress(ctx context.Context, t *table) error {
 	driver := s.db.Driver
 	from := driver.Quote(t.name.schema, progressTable)
 	var stored string
-	err := s.conn.QueryRowContext(ctx, "SELECT applied FROM "+from+" WHERE target = "+driver.Placeholder(1)+s.forUpdate, t.name.table).Scan(&stored)
-	t.progress = &progress{Version: progressVersion}
+	read := func() error {
+		return s.conn.QueryRowContext(ctx, "SELECT applied FROM "+from+" WHERE target = "+driver.Placeholder(1)+s.forUpdate, t.name.table).Scan(&stored)
+	}
+	err := read()
 	if errors.Is(err, sql.ErrNoRows) {
-		// Of two processes that race here one fails, and reads the other's row at its next attempt.
-		_, err = s.conn.ExecContext(ctx, "INSERT INTO "+from+" (target, applied) VALUES ("+driver.Placeholder(1)+", '{}')", t.name.table)
-		return err
+		if _, err = s.conn.ExecContext(ctx, "INSERT INTO "+from+" (target, applied) VALUES ("+driver.Placeholder(1)+", '{}')"+s.unlessPresent, t.name.table); err == nil {
+			err = read()
+		}
 	}
 	if err != nil {
 		return err
 	}
+	t.progress = &progress{Version: progressVersion}
 	if err := json.Unmarshal([]byte(stored), t.progress); err != nil || t.progress.Version != progressVersion || !t.progress.wellFormed() {
 		return fault.New(fault.Destination, "the progress of %s is damaged, or was written by a newer cdc", t.name).
 			Hint("to apply whatever comes next, replays too: %s", t.forgetProgress)

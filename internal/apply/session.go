@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"cdc/codec"
 	"cdc/internal/batchline"
@@ -50,6 +51,7 @@ type traits struct {
 	defaultSchema   string
 	begin           string
 	forUpdate       string
+	unlessPresent   string // ends an INSERT into the progress table
 	tableOptions    string
 	progressColumns string
 	checksKeys      bool // foreign keys are checked, so changes to different tables must stay in order
@@ -75,7 +77,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
-	s.db.SetMaxIdleConns(0) // the catalog is read seldom, on a connection of its own
+	s.db.SetConnMaxIdleTime(time.Second) // the catalog is read seldom, on a connection of its own
 	switch s.db.Driver {
 	case sqldb.Postgres:
 		s.engine, s.traits, err = openPostgres(ctx, s.conn)
@@ -110,11 +112,16 @@ func (s *session) apply(ctx context.Context, events []batchline.Event, pace pace
 	var tables []*table
 	for i := range events {
 		var err error
-		if routes[i], err = s.prepare(ctx, &events[i]); err != nil {
+		if routes[i], err = s.findTable(ctx, &events[i]); err != nil {
 			return blame(&events[i], err)
 		}
 		if i == 0 || routes[i] != routes[i-1] {
 			tables = append(tables, routes[i].table)
+		}
+	}
+	for i := range events {
+		if err := s.findColumns(ctx, routes[i].table, &events[i]); err != nil {
+			return blame(&events[i], err)
 		}
 	}
 	// One order of locks keeps processes from deadlock.
@@ -127,6 +134,12 @@ func (s *session) apply(ctx context.Context, events []batchline.Event, pace pace
 	for _, t := range tables {
 		if err := s.lockProgress(ctx, t); err != nil {
 			return err
+		}
+		// Deletes from a missing table count as applied, so it must still be missing under the lock.
+		if !t.exists() {
+			if err := s.describe(ctx, t); err != nil || t.exists() {
+				return cmp.Or[error](err, fault.Transient("another process has just created %s", t.name))
+			}
 		}
 	}
 	s.plan.reset()

@@ -36,37 +36,40 @@ type route struct {
 // binding gives, for each value of a row, the column that takes it.
 type binding struct{ columns []*column }
 
-// prepare finds an event's table, and makes sure that it has the columns and the key that the event needs.
-func (s *session) prepare(ctx context.Context, e *batchline.Event) (*route, error) {
-	r := s.routes[e.Table]
-	if r == nil {
-		var err error
+// findTable leaves a table missing until an event shows a row to take its columns from.
+func (s *session) findTable(ctx context.Context, e *batchline.Event) (r *route, err error) {
+	if r = s.routes[e.Table]; r == nil {
 		if r, err = s.findRoute(ctx, e.Table); err != nil {
 			return nil, err
 		}
 		s.routes[e.Table] = r
 	}
-	t := r.table
+	if !r.table.exists() && e.After.Exists() {
+		err = s.supplyTable(ctx, r.table, e)
+	}
+	return r, err
+}
+
+// findColumns makes sure that t has the columns and the key that the event needs.
+func (s *session) findColumns(ctx context.Context, t *table, e *batchline.Event) error {
 	if !t.exists() {
-		if err := s.supplyTable(ctx, t, e); err != nil || !t.exists() {
-			return r, err
-		}
+		return nil
 	}
-	rows := [...]batchline.Row{e.After, e.Key(), {}}
-	if !e.Key().Exists() {
-		rows[2] = e.Before
+	key, finder := e.Key(), e.Key()
+	if !key.Exists() {
+		finder = e.Before
 	}
-	for _, row := range rows {
+	for _, row := range [...]batchline.Row{e.After, finder} {
 		if row.Exists() && t.bindings[row.Shape] == nil {
 			if err := s.bind(ctx, t, e.Table.Source, row.Shape); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	if key := e.Key(); key.Exists() && !t.checkedKeys[key.Shape] {
-		return r, t.checkKey(key.Shape)
+	if key.Exists() && !t.checkedKeys[key.Shape] {
+		return t.checkKey(key.Shape)
 	}
-	return r, nil
+	return nil
 }
 
 func (s *session) findRoute(ctx context.Context, source *batchline.Table) (*route, error) {

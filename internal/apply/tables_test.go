@@ -11,9 +11,10 @@ import (
 
 func TestTablesAndColumnsAreMadeOnlyOnRequest(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
+		gone := d.Commit("delete", "t", "*id:23=0")
 		first, wider := d.Commit("insert", "t", "*id=1|old=a"), d.Commit("insert", "t", "*id=2|added=b")
 		d.pipe(batchtest.Line("r", first)).Want(7, "has no table", "--create")
-		d.apply(first)
+		d.apply(gone, first)
 		d.pipe(batchtest.Line("r", wider)).Want(7, "has no column added", "ALTER TABLE")
 		d.apply(wider)
 		d.want("SELECT * FROM t", `1|a|\N`, `2|\N|b`)
