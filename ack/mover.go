@@ -1,12 +1,15 @@
 package ack
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/internal/pg"
+	"cdc/internal/sqldb"
 )
 
 // mover moves the slots that no listener reads, beside the acknowledgements so that it never holds them up.
@@ -68,6 +71,21 @@ func (m *mover) move(ctx context.Context, name string) error {
 	if running, err := c.Running(); running || err != nil {
 		return err
 	}
-	_ = ctx
-	return nil
+	head, feedback, err := c.Feedback()
+	if err != nil || feedback == 0 {
+		return err
+	}
+	anchor, err := pg.NewAnchor(c.Config.Settings.Slot, c.Config.Settings.Publication, head.Position.LSN, head.Mark)
+	if err != nil {
+		return err
+	}
+	dsn, err := sqldb.ParseDSN(c.Config.Driver, cmp.Or(m.options.DSN, c.Config.DSN))
+	if err != nil {
+		return err
+	}
+	_, err = pg.Confirm(ctx, dsn, c.Config.Source, anchor, feedback)
+	if running, _ := c.Running(); running {
+		return nil // a listener has started meanwhile, and has the slot
+	}
+	return err
 }

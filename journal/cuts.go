@@ -124,3 +124,16 @@ func (r *ring) resize(fsys vfs.FS, capacity, acknowledged, last uint64) error {
 	r.file, r.capacity = file, capacity
 	return old.Close()
 }
+
+// VerifyCuts reads the record of every batch that a consumer has pending, and returns the first damage.
+func (j *Journal) VerifyCuts(consumer string, progress Progress) error {
+	cuts, err := j.openRing(consumer, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	last, err := cuts.last(progress.Number)
+	for number := progress.Number + 1; err == nil && number <= last; number++ {
+		_, err = cuts.read(number)
+	}
+	return errors.Join(err, cuts.file.Close())
+}

@@ -18,14 +18,14 @@ func (j *Journal) statePath(generation uint64) string {
 	return j.path(fmt.Sprintf("state.%d", generation%2))
 }
 
-// State returns the source's state as of the last commit, or nil if it has stored none.
-func (w *Writer) State() (state []byte, err error) {
-	ref := w.head.state
+// State returns the source's state as of a head, or nil if it has stored none. Only the writer's process may call it.
+func (j *Journal) State(head Head) (state []byte, err error) {
+	ref := head.state
 	if ref.Length == 0 {
 		return nil, nil
 	}
-	path := w.journal.statePath(ref.Generation)
-	file, err := w.journal.openExisting(path, os.O_RDONLY)
+	path := j.statePath(ref.Generation)
+	file, err := j.openExisting(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

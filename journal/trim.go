@@ -63,8 +63,16 @@ func (j *Journal) Trim() (err error) {
 		return err
 	}
 	// The segment of the last byte acknowledged stays: the next one may yet be rolled back.
-	for _, base := range bases[:max(0, segmentOf(bases, slowest.End.Offset-1))] {
-		// Removals reach the disk in order, so a power cut leaves no hole for a late consumer to meet.
+	return j.removeSegments(bases[:max(0, segmentOf(bases, slowest.End.Offset-1))])
+}
+
+// removeSegments has each removal reach the disk before the next, so that a power cut leaves no hole for a late
+// consumer to meet, and brings back no segment that would hide a newer one.
+func (j *Journal) removeSegments(bases []int64) error {
+	if len(bases) == 0 {
+		return nil
+	}
+	for _, base := range bases {
 		if err := j.fs.SyncDir(j.path("log")); err != nil {
 			return err
 		}
@@ -72,7 +80,31 @@ func (j *Journal) Trim() (err error) {
 			return err
 		}
 	}
-	return nil
+	return j.fs.SyncDir(j.path("log"))
+}
+
+// Empty deletes every segment, if no consumer has anything pending. There must be no writer.
+func (j *Journal) Empty() (err error) {
+	lock, err := j.fs.Lock(j.path("trim.lock"), true)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	head, err := j.Head()
+	if err != nil {
+		return err
+	}
+	names, err := j.Consumers()
+	for _, name := range names {
+		if progress, err := j.Progress(name); err != nil || progress.End != head.End {
+			return err
+		}
+	}
+	bases, listing := j.segments()
+	if err := errors.Join(err, listing); err != nil {
+		return err
+	}
+	return j.removeSegments(bases)
 }
 
 // oldestTransaction finds the start of the oldest whole transaction kept.

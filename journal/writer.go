@@ -176,19 +176,6 @@ func (w *Writer) resumeSegment(base int64) (err error) {
 	}
 }
 
-// removeSegments syncs the removal: a segment that came back could hide a later one that overlaps it.
-func (j *Journal) removeSegments(bases []int64) error {
-	for _, base := range bases {
-		if err := j.fs.RemoveAll(j.segmentPath(base)); err != nil {
-			return err
-		}
-	}
-	if len(bases) == 0 {
-		return nil
-	}
-	return j.fs.SyncDir(j.path("log"))
-}
-
 func (w *Writer) guard(operation func() error) error {
 	if w.failure == nil {
 		w.failure = operation()

@@ -148,6 +148,10 @@ func (c *Capture) AddConsumer(name string) (journal.Progress, error) {
 func (c *Capture) Explain(err error) error {
 	for _, one := range fault.Split(err) {
 		if damage, ok := errors.AsType[*fault.Error](one); ok && errors.Is(one, journal.ErrDamaged) && len(damage.Hints) == 0 {
+			if _, err := c.Journal.Head(); errors.Is(err, journal.ErrDamaged) {
+				_ = damage.Hint("remove the capture and make it again; a slot keeps what was not confirmed: %s --delete --yes", c.Command("reset"))
+				continue
+			}
 			if c.Config.Command == Listen && c.Config.Settings.Feedback == FeedbackAck {
 				_ = damage.Hint("the slot still holds every streamed change that is not acknowledged; to read them again: %s --accept-gap --yes", c.Command("reset"))
 			}

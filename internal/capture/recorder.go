@@ -66,14 +66,21 @@ func (r *Recorder) Ready(state State) {
 
 // Restart says how to begin, until the first commit of a new capture or after a reset. Else it is empty: go on.
 func (r *Recorder) Restart() Restart {
-	if r.writer.Head().Position.Epoch == r.Config.Epoch {
+	// An error shows when the journal is opened or read.
+	if head, err := r.Journal.Head(); r.Exists() && (err != nil || head.Position.Epoch == r.Config.Epoch) {
 		return ""
 	}
 	return r.Config.Restart
 }
 
 // State returns the source's state as of the last commit, even one before a reset; nil if there is none.
-func (r *Recorder) State() ([]byte, error) { return r.writer.State() }
+func (r *Recorder) State() ([]byte, error) {
+	head, err := r.Journal.Head()
+	if err != nil {
+		return nil, err
+	}
+	return r.Journal.State(head)
+}
 
 // AddRow adds a polled or copied row. It keeps nothing of the event but its Table.
 func (r *Recorder) AddRow(event *codec.Event) error {
@@ -114,6 +121,9 @@ func (r *Recorder) End(endLSN uint64) error {
 	}
 	return r.writeIfFull()
 }
+
+// Abort drops the open transaction, if there is one. One that is spooled goes with the attempt instead.
+func (r *Recorder) Abort() { r.builder.Abort() }
 
 // Advance notes that the source has nothing more before lsn.
 func (r *Recorder) Advance(lsn uint64) { r.lsn = max(r.lsn, lsn) }

@@ -167,9 +167,16 @@ func describe(source codec.Source, dsn string) string {
 
 // Lost is the error for lost continuity.
 func (c *Capture) Lost(format string, args ...any) error {
-	return fault.New(fault.Continuity, format, args...).
-		Hint("to copy the source again: %s --resync", c.Command("reset")).
-		Hint("to go on without the changes in between: %s --accept-gap", c.Command("reset"))
+	return c.HintReset(fault.New(fault.Continuity, format, args...))
+}
+
+// HintReset adds the ways past lost continuity to an error.
+func (c *Capture) HintReset(err error) error {
+	if lost, ok := errors.AsType[*fault.Error](err); ok {
+		_ = lost.Hint("to copy the source again: %s --resync", c.Command("reset")).
+			Hint("to go on without the changes in between: %s --accept-gap", c.Command("reset"))
+	}
+	return err
 }
 
 // bind makes the capture on a first run, and remembers the settings.

@@ -143,7 +143,7 @@ func (c *command) run(ctx context.Context, b *batch) error {
 		case err := <-exited:
 			return err
 		case <-interrupted:
-			if interrupted, grace = nil, time.After(finishGrace); errors.Is(context.Cause(ctx), errPipeClosed) {
+			if interrupted, grace = nil, time.After(finishGrace); errors.Is(context.Cause(ctx), console.ErrPipeClosed) {
 				grace = time.After(lineGrace)
 			}
 		case <-grace:

@@ -61,9 +61,8 @@ func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
 	d.gatherer.reader = d.capture.Journal.NewReader()
 	defer func() { _, _ = d.consumer.Close(), d.gatherer.reader.Close() }() // nothing in them is unsynced
 
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := console.UntilPipeCloses(ctx)
 	defer cancel(nil)
-	go watchPipe(ctx, cancel)
 
 	var out outlet
 	if d.options.Exec != "" {

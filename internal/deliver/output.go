@@ -8,15 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"cdc/codec"
 	"cdc/internal/capture"
 	"cdc/internal/console"
-	"cdc/internal/fault"
 )
-
-var errPipeClosed = fault.New(fault.PipeClosed, "the reader closed the pipe")
 
 // lineGrace is how long an interrupted run waits for the reader to take the rest of a batch.
 const lineGrace = 500 * time.Millisecond
@@ -77,7 +72,7 @@ func (o *output) send(ctx context.Context, b *batch) error {
 	}
 	switch {
 	case errors.Is(err, syscall.EPIPE):
-		return errPipeClosed
+		return console.ErrPipeClosed
 	case err != nil:
 		return fmt.Errorf("printing batch %s, which stays pending: %w", b.heading.BatchID, err)
 	case o.written != nil:
@@ -123,22 +118,4 @@ func (o *output) close() error {
 	}
 	close(o.written)
 	return <-o.acknowledged
-}
-
-// watchPipe notices a reader that has gone, even while there is nothing to write.
-func watchPipe(ctx context.Context, cancel context.CancelCauseFunc) {
-	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-		return
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(100 * time.Millisecond):
-		}
-		watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
-		if _, err := unix.Poll(watched, 0); err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
-			cancel(errPipeClosed)
-		}
-	}
 }

@@ -18,6 +18,7 @@ type Slot struct {
 	Database  string // empty if physical
 	Temporary bool
 	TwoPhase  bool
+	Failover  bool // kept in step on standbys, from PostgreSQL 17 on
 
 	ActivePID     int        // 0 without a reader
 	InactiveSince *time.Time // known from PostgreSQL 17 on
@@ -36,7 +37,7 @@ type Slot struct {
 // slotsQuery reads the columns that only later versions have through JSON, where a missing one is null.
 const slotsQuery = `
 SELECT slot_name, slot_type = 'physical', COALESCE(plugin, ''), COALESCE(database, ''), temporary, COALESCE((later->>'two_phase')::bool, false),
-	COALESCE(active_pid, 0), (later->>'inactive_since')::timestamptz,
+	COALESCE((later->>'failover')::bool, false), COALESCE(active_pid, 0), (later->>'inactive_since')::timestamptz,
 	COALESCE(restart_lsn, '0/0')::text, COALESCE(confirmed_flush_lsn, '0/0')::text,
 	GREATEST(wal_end - COALESCE(confirmed_flush_lsn, restart_lsn), 0)::int8, GREATEST(wal_end - restart_lsn, 0)::int8,
 	(later->>'safe_wal_size')::int8, COALESCE(later->>'wal_status', ''),
@@ -63,7 +64,7 @@ func querySlots(ctx context.Context, conn *pgx.Conn, query string, args ...any) 
 	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
 	slots, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (Slot, error) {
 		var s Slot
-		err := row.Scan(&s.Name, &s.Physical, &s.Plugin, &s.Database, &s.Temporary, &s.TwoPhase, &s.ActivePID, &s.InactiveSince,
+		err := row.Scan(&s.Name, &s.Physical, &s.Plugin, &s.Database, &s.Temporary, &s.TwoPhase, &s.Failover, &s.ActivePID, &s.InactiveSince,
 			&s.RestartLSN, &s.ConfirmedLSN, &s.LagBytes, &s.RetainedWalBytes, &s.SafeWalBytes, &s.WalStatus, &s.InvalidatedReason)
 		s.Invalidated = s.InvalidatedReason != ""
 		return s, err

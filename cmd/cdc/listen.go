@@ -1,0 +1,52 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"cdc/internal/capture"
+	"cdc/internal/fault"
+	"cdc/internal/run"
+	"cdc/listen"
+)
+
+func init() { commands = append(commands, listenCommand) }
+
+func listenCommand() *cli.Command {
+	var options run.Options
+	settings := &options.Request.Settings
+	settings.Feedback = capture.FeedbackAck
+	return &cli.Command{
+		Name:  "listen",
+		Usage: "stream a PostgreSQL slot's changes through the journal",
+		Description: `Stores every committed change that the publication sends, and prints it until it is acknowledged.
+The first run binds the capture to its source and remembers its settings; later runs need only -c.
+
+  cdc listen --dsn postgres://app@db/shop --slot orders --publication orders --format rows | jq .After
+  cdc listen -c orders --once --exec ./load
+  cdc listen -c orders | ./load-then-echo-each-batch | cdc ack`,
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "slot", Usage: "read the pgoutput slot `NAME`, which also names the capture", Destination: &settings.Slot},
+			&cli.StringFlag{Name: "publication", Usage: "send the tables of publication `NAME`", Destination: &settings.Publication},
+			switchFlag("snapshot", "on a new capture, first copy the published tables", &settings.Snapshot),
+			&cli.StringSliceFlag{Name: "allow", Usage: "do not stop at those in `LIST`: large-transactions, truncate, schema-changes; or all, or none"},
+			choiceFlag("feedback", "confirm to the slot what is acknowledged (ack) or what is stored (journal): `MODE`", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
+			&cli.StringSliceFlag{Name: "table", Usage: "keep only `TABLE`; repeat for more, or give '' for all"},
+			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; repeat for more, or give '' for none"},
+			switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
+		}, captureFlags(&options)...),
+		Action: func(c *cli.Context) error {
+			settings.Allow = commaList(c.StringSlice("allow"))
+			settings.Tables, settings.ExcludeColumns = withoutEmpty(c.StringSlice("table")), withoutEmpty(c.StringSlice("exclude-column"))
+			if options.Request.Name == "" && settings.Slot == "" {
+				return fault.New(fault.Usage, "listen needs --slot and --publication, or -c for a capture that exists").Hint("cdc listen --help")
+			}
+			return runCapture(c, options, settings.Slot, listen.Source())
+		},
+	}
+}
+
+func withoutEmpty(values []string) []string {
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
+}

@@ -1,0 +1,233 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"cdc/internal/console"
+	"cdc/internal/fault"
+	"cdc/internal/vfs"
+	"cdc/journal"
+)
+
+// ResetOptions are the flags of cdc reset.
+type ResetOptions struct {
+	Restart        Restart // AcceptGap, Resync, or empty
+	DiscardPending bool
+	DropConsumer   string
+	Delete         bool
+	Yes            bool
+}
+
+// reset is a plan: it is told whole before any of it is done.
+type reset struct {
+	*Capture
+	ResetOptions
+	locks    []io.Closer
+	steps    []func() error
+	discards bool
+}
+
+// Reset changes a capture as asked. It discards nothing unacknowledged without Yes.
+func Reset(dir, name string, options ResetOptions) error {
+	c, err := locate(dir, name)
+	if err != nil {
+		return err
+	}
+	r := &reset{Capture: c, ResetOptions: options}
+	defer func() {
+		for _, lock := range r.locks {
+			_ = lock.Close() // nothing was written to it
+		}
+	}()
+	if err := r.plan(); err != nil {
+		return err
+	}
+	if r.discards && !r.Yes {
+		return fault.New(fault.Usage, "nothing was changed, since that discards what is not acknowledged").Hint("to go ahead, add --yes")
+	}
+	for _, step := range r.steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reset) will(step func() error, format string, args ...any) {
+	console.Note("reset will " + fmt.Sprintf(format, args...))
+	r.steps = append(r.steps, step)
+}
+
+func (r *reset) hold(lock io.Closer, err error) error {
+	if err == nil {
+		r.locks = append(r.locks, lock)
+	}
+	return err
+}
+
+func (r *reset) plan() error {
+	if err := r.loadConfig(); err != nil && (!r.Delete || !errors.Is(err, journal.ErrDamaged)) {
+		return err
+	}
+	// A consumer can be dropped while capture runs: that is how to stop waiting for a stuck one.
+	if r.Delete || r.DiscardPending || r.Restart != "" {
+		if err := r.hold(r.lockRunner()); err != nil {
+			return err
+		}
+	}
+	consumers, err := r.Journal.Consumers()
+	if r.Delete {
+		return r.planDelete(consumers)
+	}
+	if _, failed := r.Journal.Head(); errors.Is(failed, journal.ErrDamaged) {
+		return r.Explain(failed)
+	} else if err := errors.Join(err, failed); err != nil {
+		return err
+	}
+	if r.DropConsumer != "" {
+		if consumers, err = r.planDrop(consumers); err != nil {
+			return err
+		}
+	}
+	if r.Restart != "" {
+		// The new epoch comes first: after a crash in between, the slot is not confirmed past what is discarded.
+		r.planRestart()
+	}
+	if r.DiscardPending || r.Restart != "" {
+		return r.planDiscard(consumers)
+	}
+	return nil
+}
+
+// pending describes what a consumer, or with no name the slowest, has yet to acknowledge.
+func (r *reset) pending(consumer string) (text string, some bool) {
+	progress, err := r.progressOf(consumer)
+	head, failed := r.Journal.Head()
+	if err != nil || failed != nil {
+		return "whatever is unacknowledged", true
+	}
+	events := max(head.End.Event, progress.End.Event) - progress.End.Event
+	return fmt.Sprintf("%d unacknowledged events", events), events > 0
+}
+
+func (r *reset) progressOf(consumer string) (journal.Progress, error) {
+	if consumer == "" {
+		return r.Journal.Slowest()
+	}
+	return r.Journal.Progress(consumer)
+}
+
+func (r *reset) planDelete(consumers []string) error {
+	for _, name := range consumers {
+		if err := r.hold(r.LockConsumer(name)); err != nil {
+			return err
+		}
+	}
+	var pending string
+	pending, r.discards = r.pending("")
+	r.will(func() error {
+		// The rename makes it go all at once, so that a crash leaves no half of a capture.
+		doomed := filepath.Join(filepath.Dir(r.Path), ".deleted-"+r.Name)
+		if err := errors.Join(os.RemoveAll(doomed), os.Rename(r.Path, doomed)); err != nil {
+			return err
+		}
+		if slot := r.Config.Settings.Slot; slot != "" {
+			console.Warn("slot "+slot+" still holds WAL on the server", "unless another capture will read it: SELECT pg_drop_replication_slot('"+slot+"');")
+		}
+		return errors.Join(vfs.Disk.SyncDir(filepath.Dir(r.Path)), os.RemoveAll(doomed))
+	}, "delete %s, with %s", r.Path, pending)
+	return nil
+}
+
+func (r *reset) planDrop(consumers []string) (left []string, err error) {
+	name := r.DropConsumer
+	if !slices.Contains(consumers, name) {
+		return nil, fault.New(fault.Usage, "capture %s has no consumer %q", r.Name, name).Hint("%s", r.Command("status"))
+	}
+	pending, discards := r.pending(name)
+	r.discards = r.discards || discards
+	r.will(func() error { return r.Journal.DropConsumer(name) }, "drop consumer %s, with its %s", name, pending)
+	return slices.DeleteFunc(consumers, func(other string) bool { return other == name }), r.hold(r.LockConsumer(name))
+}
+
+func (r *reset) planRestart() {
+	how := "go on from the earliest point that it can serve; changes in the gap are not sent"
+	if r.Restart == Resync {
+		how = "copy it again"
+	}
+	r.will(func() error {
+		head, err := r.Journal.Head()
+		if err != nil {
+			return err
+		}
+		config := r.Config
+		// Accepting a gap does not cancel a copy that has yet to begin.
+		if r.Restart == Resync || head.Position.Epoch == config.Epoch {
+			config.Restart = r.Restart
+		}
+		config.Epoch, config.Bound = config.Epoch+1, false
+		if err := r.saveConfig(config); err != nil {
+			return err
+		}
+		return os.RemoveAll(filepath.Join(r.Path, reportFile))
+	}, "let the next run bind to the source as it now is, and %s", how)
+}
+
+// planDiscard acknowledges everything: for every consumer if that was asked, and else for those that damage holds up.
+func (r *reset) planDiscard(consumers []string) error {
+	if len(consumers) == 0 {
+		consumers = []string{""}
+	}
+	for _, name := range consumers {
+		damage := r.findDamage(name)
+		if damage != nil && !errors.Is(damage, journal.ErrDamaged) {
+			return damage
+		}
+		if damage == nil && !r.DiscardPending {
+			continue
+		}
+		if damage != nil {
+			console.Warn(damage.Error())
+		}
+		pending, discards := r.pending(name)
+		r.discards = r.discards || discards
+		if name == "" {
+			r.will(r.Journal.Empty, "discard %s", pending)
+			continue
+		}
+		if err := r.hold(r.LockConsumer(name)); err != nil {
+			return err
+		}
+		r.will(func() error { return r.discard(name) }, "discard the %s of consumer %s", pending, name)
+	}
+	return nil
+}
+
+func (r *reset) findDamage(consumer string) error {
+	progress, err := r.progressOf(consumer)
+	if err == nil && consumer != "" {
+		err = r.Journal.VerifyCuts(consumer, progress)
+	}
+	if err != nil || r.DiscardPending {
+		return err
+	}
+	return r.Journal.Verify(progress.End.Offset)
+}
+
+func (r *reset) discard(consumer string) error {
+	err := r.Journal.Discard(consumer)
+	if errors.Is(err, journal.ErrDamaged) { // its own files are, so it is made anew
+		if err = r.Journal.DropConsumer(consumer); err == nil {
+			_, _, err = r.Journal.AddConsumer(consumer, true)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.Journal.Empty()
+}

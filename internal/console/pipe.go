@@ -1,0 +1,39 @@
+package console
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cdc/internal/fault"
+)
+
+// ErrPipeClosed ends a command quietly.
+var ErrPipeClosed = fault.New(fault.PipeClosed, "the reader closed the pipe")
+
+// UntilPipeCloses returns a context that ends with ErrPipeClosed when the reader of standard output has gone,
+// even while there is nothing to write.
+func UntilPipeCloses(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go watchPipe(ctx, cancel)
+	return ctx, cancel
+}
+
+func watchPipe(ctx context.Context, cancel context.CancelCauseFunc) {
+	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+		watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
+		if _, err := unix.Poll(watched, 0); err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+			cancel(ErrPipeClosed)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package listen
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pglogrepl"
+
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+	"cdc/internal/sqldb"
+)
+
+// The server streams with one system call a message, which bounds a stream's speed. A backlog comes faster through
+// pg_logical_slot_get_binary_changes, on a temporary copy of the slot so that the real one moves only by feedback.
+// Each call buffers its result on the server, and first reads the WAL again from the copy's restart position.
+const (
+	minSpan      = 4 << 20   // of WAL; less is not worth a second connection
+	probeSpan    = 8 << 20   // for the first call, which finds out how much of the WAL is published
+	maxSpan      = 128 << 20 // bounds a call's result
+	maxRereading = 6         // times a call's span; reading again costs about a tenth of streaming
+	sparse       = 8 << 10   // bytes of WAL a message, past which streaming is as quick
+)
+
+// slotCopy is a temporary copy of a slot, which goes with its wire.
+type slotCopy struct {
+	wire         *pg.Wire
+	name         string
+	publications []string
+}
+
+func copySlot(ctx context.Context, wire *pg.Wire, slot, purpose string, publications []string) (*slotCopy, error) {
+	c := &slotCopy{wire, wire.TemporarySlotName(purpose), publications}
+	literal := sqldb.Postgres.Literal
+	return c, pg.Ask(ctx, func(ctx context.Context) error {
+		_, err := wire.Run(ctx, fmt.Sprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true, 'pgoutput')", literal(slot), literal(c.name)), nil)
+		return err
+	})
+}
+
+// call asks for the transactions that commit before upTo.
+func (c *slotCopy) call(upTo uint64) error {
+	literal := sqldb.Postgres.Literal
+	return c.wire.QueryBinary(fmt.Sprintf("SELECT data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s)",
+		literal(c.name), pglogrepl.LSN(upTo), literal(pg.PublicationNames(c.publications...))))
+}
+
+func (c *slotCopy) read(ctx context.Context, session *pg.Session) (slot *pg.Slot, err error) {
+	err = pg.Ask(ctx, func(ctx context.Context) (err error) {
+		slot, err = pg.ReadSlot(ctx, session.Conn, c.name)
+		return err
+	})
+	if err == nil && slot == nil {
+		err = fault.Transient("the temporary slot %s is gone", c.name)
+	}
+	return slot, err
+}
+
+// callable is how far a call may read without waiting: a flush that ends with a page may end inside a record.
+func callable(end uint64) uint64 {
+	if end%walPageSize == 0 {
+		return end - min(end, 1<<20)
+	}
+	return end
+}

@@ -1,0 +1,106 @@
+package listen
+
+import (
+	"fmt"
+
+	"github.com/jackc/pglogrepl"
+
+	"cdc/internal/console"
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+	"cdc/internal/sqldb"
+)
+
+// catchUp reads through SQL for as long as that is quicker than streaming. See backlog.go.
+func (r *recording) catchUp() error {
+	if !r.mayCatchUp() || r.nextSpan(uint64(r.slot.RestartLSN)) == 0 {
+		return nil
+	}
+	if err := r.checkRoom(); err != nil {
+		return err
+	}
+	from := r.reached
+	err := r.readCalls()
+	if pg.Code(err) != "" && !r.changes.inTransaction && r.ctx.Err() == nil {
+		// No spare slot or connection, no privilege, a limit on temporary files: streaming needs none of them.
+		console.Debug("streaming instead of catching up through SQL: " + err.Error())
+		r.streamOnly, err = true, nil
+	}
+	console.Debug(fmt.Sprintf("caught up through SQL from %s to %s", pglogrepl.LSN(from), pglogrepl.LSN(r.reached)))
+	return err
+}
+
+// mayCatchUp leaves a failover slot to streaming: its copy would not wait for the standbys as it does.
+func (r *recording) mayCatchUp() bool {
+	return !r.settings.StreamOnly && !r.streamOnly && !r.slot.Failover && r.server.FreeSlots > 0
+}
+
+func (r *recording) worthLeavingStream() bool {
+	return r.mayCatchUp() && r.state.Copies == nil && r.remaining() > 2*maxSpan && r.nextSpan(uint64(r.slot.RestartLSN)) == maxSpan
+}
+
+func (r *recording) remaining() uint64 {
+	end := r.end()
+	if end == 0 {
+		end = uint64(r.server.FlushLSN)
+	}
+	return max(callable(end), r.reached) - r.reached
+}
+
+// nextSpan returns how much WAL the next call is to cover, or zero if streaming is the better way.
+// The bound on what is read again also bounds the largest transaction that a call can buffer.
+func (r *recording) nextSpan(restart uint64) uint64 {
+	limit := min(maxSpan, uint64(r.settings.MaxBacklog)/2)
+	span, rereading := min(limit, r.remaining()), r.reached-min(restart, r.reached)
+	worth := span
+	if r.end() != 0 && span == r.remaining() && r.changes.messages > 0 {
+		worth = limit // the last call spares the stream, which would read as much again
+	}
+	if worth < minSpan || rereading > maxRereading*worth {
+		return 0
+	}
+	return span
+}
+
+func (r *recording) readCalls() error {
+	wire, err := r.session.OpenWire(r.ctx, false, r.relayWarning)
+	if err != nil {
+		return err
+	}
+	defer wire.Close()
+	copied, err := copySlot(r.ctx, wire, r.settings.Slot, "catch_up", []string{r.settings.Publication})
+	if err != nil {
+		return err
+	}
+	tend := func() error { return r.tendSlot(r.ctx) }
+	slot, err := copied.read(r.ctx, r.session)
+	if err != nil {
+		return err
+	}
+	switch position := pglogrepl.LSN(r.recorder.LSN()); {
+	case slot.ConfirmedLSN > position:
+		return fault.Transient("slot %s has been moved", r.settings.Slot)
+	case slot.ConfirmedLSN < position:
+		if _, err := wire.Run(r.ctx, fmt.Sprintf("SELECT pg_replication_slot_advance(%s, '%s')", sqldb.Postgres.Literal(copied.name), position), tend); err != nil {
+			return err
+		}
+	}
+	for span := min(probeSpan, r.nextSpan(uint64(slot.RestartLSN))); span > 0; span = r.nextSpan(uint64(slot.RestartLSN)) {
+		before := r.changes.messages
+		if err := copied.call(r.reached + span); err != nil {
+			return err
+		}
+		if err := r.read(wire, tend, nil); err != nil || r.arrived() {
+			return err
+		}
+		if slot, err = copied.read(r.ctx, r.session); err != nil {
+			return err
+		}
+		r.reach(uint64(slot.ConfirmedLSN))
+		// Few messages mean WAL that is not published, or a large transaction, which a call would buffer whole.
+		if uint64(r.changes.messages-before)*sparse < span {
+			break
+		}
+	}
+	return r.store()
+}

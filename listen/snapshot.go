@@ -1,0 +1,129 @@
+package listen
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pglogrepl"
+
+	"cdc/codec"
+	"cdc/internal/capture"
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+)
+
+// A snapshot goes in rounds, one an attempt. A round makes a temporary slot, whose snapshot shows the database at a
+// point L, and records the real slot up to L; the first round just starts there. Changes to tables not yet begun are
+// dropped. Then it copies on from where the last round stopped, as of L. So every row, old or new, stands at L.
+
+func (a *attempt) snapshot(ctx context.Context) error {
+	a.reportCopies(nil)
+	if full, err := a.recorder.Full(); err != nil {
+		return err
+	} else if full {
+		return capture.ErrBacklogFull
+	}
+	wire, err := a.session.OpenWire(ctx, true, a.relayWarning)
+	if err != nil {
+		return err
+	}
+	defer wire.Close()
+	point, err := a.takeSnapshot(ctx, wire)
+	if err != nil {
+		return err
+	}
+	if err := a.recheckPublication(ctx); err != nil {
+		return err
+	}
+	if a.recorder.Restart() != "" {
+		err = a.beginCopy(ctx, point)
+	} else if err = a.follow(ctx, point); err == nil {
+		err = a.pendingStop()
+	}
+	if err != nil {
+		return err
+	}
+	a.recorder.Advance(point)
+
+	published := map[uint32]*pg.PublishedTable{}
+	for _, passing := range a.passingTables() {
+		published[passing.OID] = passing
+	}
+	for _, progress := range a.state.Copies {
+		if source := published[progress.OID]; source != nil && !progress.Done {
+			if err := a.copyTable(ctx, wire, source, progress); err != nil {
+				return err
+			}
+		}
+	}
+	a.reportCopies(nil)
+	a.state.Copies, a.stateChanged = nil, true
+	return a.commit()
+}
+
+// takeSnapshot leaves the wire in a transaction that sees the database at the point returned.
+func (a *attempt) takeSnapshot(ctx context.Context, wire *pg.Wire) (uint64, error) {
+	name := wire.TemporarySlotName("snapshot")
+	// Making the slot waits for the write transactions that are open.
+	a.recorder.Update(func(report *capture.Report) {
+		report.Task = &capture.Task{Name: "waiting for open transactions to end"}
+	})
+	var created []string
+	for _, command := range []string{
+		"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ",
+		"CREATE_REPLICATION_SLOT " + name + " TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
+		"DROP_REPLICATION_SLOT " + name,
+		// A policy then fails the copy instead of emptying it, and an index gives the order without temporary files.
+		"SET LOCAL row_security = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0",
+	} {
+		row, err := wire.Run(ctx, command, func() error { return a.tendSlot(ctx) })
+		if err != nil {
+			return 0, err
+		}
+		created = append(created, row...)
+	}
+	if len(created) < 2 {
+		return 0, errMalformed
+	}
+	point, err := pglogrepl.ParseLSN(created[1])
+	return uint64(point), err
+}
+
+// beginCopy starts an epoch at the snapshot's point, in place of what waited in the slot.
+func (a *attempt) beginCopy(ctx context.Context, point uint64) error {
+	if a.state.StopAt != 0 {
+		return fault.Transient("%s while the snapshot was being taken", a.stopReason)
+	}
+	a.mark.LastEnd = point
+	a.recorder.Advance(point)
+	switch {
+	case a.recorder.Restart() != capture.Resync:
+	case !a.allows(allowTruncate):
+		a.warnOnce("the tables are copied again, but rows that were deleted in the gap remain in your destination",
+			fmt.Sprintf(`for a "truncate" event before the copy: %s --resync, then listen with --allow truncate`, a.recorder.Command("reset")))
+	default:
+		for _, published := range a.passingTables() {
+			made, err := a.catalog.table(ctx, published.OID, shapeOf(published), a.filter.excluded[published.OID])
+			if err == nil {
+				err = a.recorder.AddRow(&codec.Event{Table: made.output, Operation: codec.Truncate})
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return a.commit()
+}
+
+// reportCopies shows every table's progress, and that of the one in hand as the task.
+func (a *attempt) reportCopies(current *tableCopy) {
+	copies := make([]capture.Copy, len(a.state.Copies))
+	for i, progress := range a.state.Copies {
+		copies[i] = capture.Copy{Schema: progress.Schema, Table: progress.Name, RowsDone: progress.Rows, RowsExpected: max(progress.Expected, progress.Rows), Finished: progress.Done}
+	}
+	var task *capture.Task
+	if current != nil {
+		task = &capture.Task{Name: "copying " + current.Schema + "." + current.Name, Done: current.Rows, Total: current.Expected}
+	}
+	a.recorder.Update(func(report *capture.Report) { report.Copies, report.Task = copies, task })
+}
