@@ -28,8 +28,8 @@ func (j *Journal) OpenConsumer(name string) (*Consumer, error) {
 	}
 	c := &Consumer{journal: j, name: name, ring: cuts}
 	c.last, err = cuts.last(progress.Number)
-	if err == nil && c.last == progress.Number && cuts.capacity > ringCapacity {
-		err = cuts.resize(j.fs, ringCapacity, c.last, c.last)
+	if err == nil && c.last == progress.Number && cuts.capacity > j.ringCapacity {
+		err = cuts.resize(j.fs, j.ringCapacity, c.last, c.last)
 		if errors.Is(err, syscall.ENOSPC) {
 			err = nil // the large ring serves as well
 		}

@@ -20,10 +20,7 @@ type Cut struct {
 // The cuts file is a ring with its room written in advance, so that a batch can be cut on a full disk.
 // It grows when every record in it is pending. Record 0 holds a number up to which cuts are known to
 // have been synced, which tells a damaged record from one that a crash tore.
-const (
-	cutSize      = 128
-	ringCapacity = 255
-)
+const cutSize = 128
 
 type ring struct {
 	path     string
@@ -52,7 +49,7 @@ func (j *Journal) openRing(consumer string, flag int) (*ring, error) {
 		return nil, err
 	}
 	size, err := file.Size()
-	if err == nil && (size%cutSize != 0 || size <= ringCapacity*cutSize) {
+	if err == nil && (size%cutSize != 0 || size <= int64(j.ringCapacity)*cutSize) {
 		err = damaged(path, size, "the file is cut short")
 	}
 	if err != nil {

@@ -74,9 +74,10 @@ func newerFormat(path string, version uint8) error {
 
 // Journal is a directory of segments, with a head and its consumers' progress. It is safe for concurrent use.
 type Journal struct {
-	fs          vfs.FS
-	dir         string
-	segmentSize int64
+	fs           vfs.FS
+	dir          string
+	segmentSize  int64
+	ringCapacity uint64
 
 	mu      sync.Mutex
 	written *Head         // the head, while this process is the writer
@@ -101,7 +102,7 @@ func Create(fsys vfs.FS, dir string) error {
 
 // Open returns the journal in dir. It reads nothing yet.
 func Open(fsys vfs.FS, dir string) *Journal {
-	return &Journal{fs: fsys, dir: dir, segmentSize: 4 << 20, changed: make(chan struct{}), synced: map[string]uint64{}}
+	return &Journal{fs: fsys, dir: dir, segmentSize: 4 << 20, ringCapacity: 255, changed: make(chan struct{}), synced: map[string]uint64{}}
 }
 
 func (j *Journal) path(names ...string) string {

@@ -165,7 +165,7 @@ func (j *Journal) writeConsumer(name string, progress Progress) error {
 	}
 	err := errors.Join(
 		vfs.WriteFile(j.fs, draft+"/acked", newRegister(pack(progress))),
-		vfs.WriteFile(j.fs, draft+"/cuts", newRing(ringCapacity, 0)),
+		vfs.WriteFile(j.fs, draft+"/cuts", newRing(j.ringCapacity, 0)),
 		vfs.WriteFile(j.fs, draft+"/ack.lock", nil),
 		j.fs.SyncDir(draft))
 	if err != nil {
