@@ -135,3 +135,11 @@ func (o oneLine) Error() string {
 	lines := slices.Compact(strings.Split(o.error.Error(), "\n\t"))
 	return strings.Replace(strings.Join(lines, "; "), ":; ", ": ", 1)
 }
+
+// FromServer reports whether err is the database's own answer, as against a failure to reach it.
+func FromServer(err error) bool {
+	_, fromPostgres := errors.AsType[*pgconn.PgError](err)
+	_, fromMySQL := errors.AsType[*mysql.MySQLError](err)
+	_, fromSQLite := errors.AsType[*sqlite.Error](err)
+	return fromPostgres || fromMySQL || fromSQLite
+}

@@ -69,12 +69,7 @@ func (d DSN) pool(writable bool) (*sql.DB, error) {
 		}
 		return sql.OpenDB(stdlib.GetConnector(*config)), nil
 	case MySQL:
-		// A destination refuses what does not fit, and keeps a key of 0. A source's modes would pad CHAR and refuse zero dates.
-		mode := "''"
-		if writable {
-			mode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
-		}
-		connector, err := d.mysqlConnector(map[string]string{"sql_mode": mode})
+		connector, err := d.mysqlConnector(writable)
 		if err != nil {
 			return nil, err
 		}

@@ -3,7 +3,6 @@ package sqldb
 import (
 	"cmp"
 	"database/sql/driver"
-	"maps"
 	"net/url"
 	"os"
 	"regexp"
@@ -96,7 +95,7 @@ func splitMySQLURL(text string) (config mysql.Config, parameters []string, err e
 }
 
 // mysqlConnector pins the session: UTF-8, UTC, dates as text, and no transaction left open.
-func (d DSN) mysqlConnector(settings map[string]string) (driver.Connector, error) {
+func (d DSN) mysqlConnector(writable bool) (driver.Connector, error) {
 	config, err := mysql.ParseDSN(d.text)
 	if err != nil {
 		return nil, malformed(MySQL, "the driver refuses it")
@@ -105,10 +104,14 @@ func (d DSN) mysqlConnector(settings map[string]string) (driver.Connector, error
 	config.Timeout = cmp.Or(config.Timeout, connectTimeout)
 	config.DialFunc = dialer(config.Timeout).DialContext
 	config.ParseTime, config.Loc = false, time.UTC
-	config.InterpolateParams, config.MultiStatements, config.ColumnsWithAlias, config.AllowAllFiles = false, false, false, false
+	config.InterpolateParams, config.ColumnsWithAlias, config.AllowAllFiles = false, false, false
+	config.MultiStatements, config.ClientFoundRows = writable, writable
 	config.Logger = &mysql.NopLogger{}
 	pinned := map[string]string{"time_zone": "'+00:00'", "autocommit": "1", "sql_select_limit": "18446744073709551615", "wait_timeout": "2147483"}
-	maps.Copy(pinned, settings)
+	// A source's modes would pad CHAR and refuse zero dates. A destination refuses what does not fit, and keeps a key of 0.
+	if pinned["sql_mode"] = "''"; writable {
+		pinned["sql_mode"] = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
+	}
 	for name, value := range config.Params {
 		if pinned[strings.ToLower(name)] == "" {
 			pinned[name] = value

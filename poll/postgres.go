@@ -1,0 +1,118 @@
+package poll
+
+import (
+	"context"
+	"regexp"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"cdc/internal/sqldb"
+)
+
+type postgres struct {
+	zone string // the one that other sessions most likely have
+}
+
+// start makes a statement give way to a long lock, so that --once cannot hang behind it.
+// This session's own zone is pinned and hides the server's, which initdb gives to log_timezone too.
+func (p *postgres) start(ctx context.Context, s *session) (id int64, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT pg_backend_pid(), set_config('lock_timeout', '10s', false), COALESCE(
+			(SELECT substr(setting, length('TimeZone=') + 1) FROM pg_catalog.pg_db_role_setting, unnest(setconfig) setting
+			WHERE setrole = 0 AND setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
+				AND setting ILIKE 'TimeZone=%' ORDER BY setdatabase DESC LIMIT 1),
+			current_setting('log_timezone'))`).Scan(&id, new(string), &p.zone)
+	return id, err
+}
+
+func (*postgres) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool, err error) {
+	err = other.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity
+		WHERE pid = $1 AND state <> 'idle' AND wait_event IS DISTINCT FROM 'ClientWrite' AND wait_event IS DISTINCT FROM 'ClientRead')`, id).Scan(&busy)
+	return busy, err
+}
+
+// refine notes the table's file, which changes when it is truncated, rewritten or restored from a dump.
+func (*postgres) refine(ctx context.Context, s *session, shape *shape) error {
+	return s.db.QueryRowContext(ctx, "SELECT COALESCE(pg_catalog.pg_relation_filenode($1::text::regclass)::text, '')", shape.quotedName).Scan(&shape.storage)
+}
+
+func (*postgres) bind(column *sqldb.Column, value []byte, n int) (string, any) {
+	placeholder := sqldb.Postgres.Placeholder(n)
+	// The server cannot infer a composite type, and a domain's checks need not hold for a bound such as the clock.
+	if column.TypeID == column.BaseID && column.TypeID >= firstUserOID {
+		placeholder += "::" + column.Type
+	}
+	return placeholder, value
+}
+
+const firstUserOID = 16384
+
+func (*postgres) sortValue(_ *sqldb.Column, text string, _ bool) ([]byte, error) {
+	return []byte(text), nil
+}
+
+func (*postgres) compare(cursor *sqldb.Column, a, b []byte) int { return compareTexts(cursor, a, b) }
+
+func (*postgres) read(ctx context.Context, s *session, conn any, stmt statement, _ int, into *page) error {
+	args := make([][]byte, len(stmt.args))
+	for i, arg := range stmt.args {
+		args[i] = arg.([]byte)
+	}
+	result := conn.(*stdlib.Conn).Conn().PgConn().ExecParams(ctx, stmt.text, args, nil, nil, nil)
+	for result.NextRow() {
+		s.rowsRead.Add(1)
+		if into.full() {
+			continue
+		}
+		for _, text := range result.Values() {
+			if text == nil {
+				into.addNull()
+			} else {
+				into.add(append(into.text, text...))
+			}
+		}
+	}
+	_, err := result.Close()
+	return err
+}
+
+var localClock = regexp.MustCompile(`(?i)^(now\(\)|clock_timestamp\(\)|statement_timestamp\(\)|(current_timestamp|localtimestamp)(\(\d\))?)$`)
+
+func (p *postgres) ceiling(ctx context.Context, s *session, _ []byte, _ []position) (ceiling []byte, err error) {
+	cursor := s.shape.cursor().column
+	if !cursor.IsTime() {
+		return nil, nil
+	}
+	clock := "now()"
+	if cursor.BaseID != pgtype.TimestamptzOID {
+		// Where the zone of the stamps is unknown, the earlier clock is the safe one.
+		clock = "now() AT TIME ZONE " + sqldb.Postgres.Literal(p.zone)
+		if !localClock.MatchString(cursor.Default) {
+			clock = "least(now() AT TIME ZONE 'UTC', " + clock + ")"
+		}
+	}
+	if cursor.BaseID == pgtype.DateOID {
+		clock = "(" + clock + ")::date - 1"
+	}
+	err = s.queryRow(ctx, statement{text: "SELECT (" + clock + ")::text"}, &ceiling)
+	return ceiling, err
+}
+
+// writers lists every open transaction of the database: one that has only taken its time stamp holds no lock on the table yet.
+// Other roles' start times are hidden, but their locks are not. A prepared transaction has no process.
+func (*postgres) writers(ctx context.Context, s *session, _ query) (open []writer, err error) {
+	var found writer
+	err = s.watch(ctx, func(ctx context.Context) error {
+		return s.db.Each(ctx, `SELECT l.virtualtransaction || '@' || l.pid, l.pid, COALESCE(a.usename, ''), COALESCE(a.application_name, '')
+			FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
+			WHERE l.locktype = 'virtualxid' AND l.mode = 'ExclusiveLock' AND l.granted AND l.pid <> pg_backend_pid()
+				AND a.datname = current_database() AND a.usesysid IS NOT NULL AND NOT pg_is_in_recovery()
+			UNION ALL
+			SELECT transaction::text, 0, COALESCE(owner, ''), 'prepared transaction ' || gid FROM pg_catalog.pg_prepared_xacts WHERE database = current_database()`,
+			nil, []any{&found.ID, &found.Pid, &found.User, &found.Application}, func() {
+				found.Prepared = found.Pid == 0
+				open = append(open, found)
+			})
+	})
+	return open, err
+}

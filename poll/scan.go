@@ -1,0 +1,76 @@
+package poll
+
+import (
+	"context"
+	"time"
+)
+
+// scan reads a query a page at a time, the next while visit handles the last.
+// If interlude is not nil, it runs between pages whenever a poll is due, so that a long scan starves nothing.
+func (p *poller) scan(ctx context.Context, q query, interlude func(context.Context) error, visit func(*page) error) error {
+	if q.limit == 0 {
+		q.limit = p.settings.PageSize
+	}
+	wanted := q.limit
+	pages := p.borrowPages()
+	defer func() { p.sparePages = append(p.sparePages, pages) }()
+	current, next := &pages[0], &pages[1]
+	if err := p.read(ctx, q, current); err != nil {
+		return err
+	}
+	for {
+		// A page that was read before an interlude would be older than what that delivers.
+		pause := interlude != nil && !p.recorder.Once && time.Since(p.polledAt) >= p.interval()
+		fetched := make(chan error, 1)
+		if current.more {
+			q.after, q.limit = current.last().positionIn(q.order), min(wanted, 2*q.limit)
+			if current.full() {
+				q.limit = current.len()
+			}
+		}
+		if current.more && !pause {
+			go func() { fetched <- p.read(ctx, q, next) }()
+		} else {
+			fetched <- nil
+		}
+		var err error
+		if current.len() > 0 {
+			if err = visit(current); err == nil {
+				err = p.endPage()
+			}
+		}
+		if readErr := <-fetched; err == nil {
+			err = readErr
+		}
+		if err == nil && pause {
+			if err = interlude(ctx); err == nil && current.more {
+				err = p.read(ctx, q, next)
+			}
+		}
+		if err != nil || !current.more {
+			return err
+		}
+		current, next = next, current
+	}
+}
+
+func (p *poller) borrowPages() *[2]page {
+	if len(p.sparePages) == 0 {
+		return new([2]page)
+	}
+	pages := p.sparePages[len(p.sparePages)-1]
+	p.sparePages = p.sparePages[:len(p.sparePages)-1]
+	return pages
+}
+
+// eachRow makes a visitor of pages from one of rows.
+func eachRow(visit func(row) error) func(*page) error {
+	return func(rows *page) error {
+		for i := range rows.len() {
+			if err := visit(rows.row(i)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
