@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -11,6 +12,17 @@ import (
 )
 
 var commands []func() *cli.Command
+
+// commandHelp puts the description last, so that help ends in its example.
+const commandHelp = `{{.HelpName}}: {{.Usage}}
+
+USAGE:
+   {{.HelpName}} [options]{{if .ArgsUsage}} {{.ArgsUsage}}{{end}}
+
+OPTIONS:{{template "visibleFlagTemplate" .}}
+
+{{.Description}}
+`
 
 func newApp() *cli.App {
 	app := &cli.App{
@@ -34,6 +46,7 @@ again and again until they are acknowledged.
 		command.OnUsageError = usageError
 		command.HideHelpCommand = true
 		command.Before = prepare
+		command.CustomHelpTemplate = commandHelp
 		app.Commands = append(app.Commands, command)
 	}
 	return app
@@ -57,7 +70,7 @@ func prepare(c *cli.Context) error {
 	}
 	console.SetUp(asJSON, verbose)
 	if c.Command.ArgsUsage == "" && c.Args().Present() {
-		return fault.New(fault.Usage, "%s takes no arguments, but got %q", c.Command.Name, c.Args().First()).Hint("%s --help", c.Command.HelpName)
+		return fault.New(fault.Usage, "%s takes no arguments, but got %s", c.Command.Name, shown(c.Args().First())).Hint("%s --help", c.Command.HelpName)
 	}
 	return nil
 }
@@ -71,7 +84,15 @@ func unknownCommand(c *cli.Context) error {
 	if !c.Args().Present() {
 		return fault.New(fault.Usage, "no command given").Hint("cdc --help")
 	}
-	return fault.New(fault.Usage, "unknown command %q", c.Args().First()).Hint("cdc --help")
+	return fault.New(fault.Usage, "unknown command %s", shown(c.Args().First())).Hint("cdc --help")
+}
+
+// shown quotes a stray argument, unless it could be a DSN with a password in it.
+func shown(argument string) string {
+	if strings.ContainsAny(argument, "@=") {
+		return "(what may be a DSN, which belongs after --dsn)"
+	}
+	return strconv.Quote(argument)
 }
 
 // flagsFirst moves a command's arguments behind its flags, since the library takes all that follows an argument for arguments.

@@ -8,6 +8,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/urfave/cli/v2"
+
 	"cdc/internal/console"
 	"cdc/internal/fault"
 )
@@ -31,6 +33,9 @@ func execute(args []string) int {
 
 	if stop, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && (errors.Is(err, context.Canceled) || errors.Is(err, stop)) {
 		return 128 + int(stop.signal)
+	}
+	if _, ok := errors.AsType[cli.ExitCoder](err); ok && !errors.As(err, new(*fault.Error)) {
+		err = fault.New(fault.Usage, "%w", err).Hint("cdc --help") // the library's own, as for help on an unknown command
 	}
 	status := fault.StatusOf(err)
 	if status == fault.Failed && errors.Is(err, syscall.EPIPE) && isStdout(err) {
