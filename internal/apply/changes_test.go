@@ -112,10 +112,8 @@ func TestAnIdentityOutsideTheKeyFollowsTheSource(t *testing.T) {
 func TestAnOrdinaryRoleKeepsForeignKeysInTheSourcesOrder(t *testing.T) {
 	t.Parallel()
 	d := newDestination(t, dbtest.PostgreSQL.Database(t))
-	role := d.Name + "_writer"
-	d.Exec(t, "CREATE TABLE parent (id int PRIMARY KEY)", "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent)",
-		"CREATE ROLE "+role+" LOGIN", "GRANT ALL ON parent, child TO "+role, "GRANT CREATE ON SCHEMA public TO "+role)
-	d.dsn = d.DSNFor(role, "")
+	d.Exec(t, "CREATE TABLE parent (id int PRIMARY KEY)", "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent)")
+	d.dsn = d.DSNFor(d.writer("parent, child"), "")
 	d.apply(d.Commit("insert", "parent", "*id=1"), d.Also("insert", "child", "*id=1|parent=1"))
 
 	orphan := d.Copy("upsert", "child", "*id=2|parent=2")
@@ -191,6 +189,32 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 			if result := d.pipe(input); result.Status != 7 || result.Stdout != "fits\n" || !strings.Contains(result.Stderr, table+", key id=2") {
 				t.Errorf("%v: %s", v, result)
 			}
+		}
+	})
+}
+
+func TestADeferredConstraintFailsTheCommit(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.PostgreSQL.Database(t))
+	d.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, rank int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+	d.dsn = d.DSNFor(d.writer("t"), "")
+	d.apply(d.Commit("insert", "t", "*id=1|rank=1"), d.Also("insert", "t", "*id=2|rank=1"), d.Also("update", "t", "*id=1|rank=2"))
+	d.refuse(7, []string{d.Commit("insert", "t", "*id=3|rank=1")}, "cannot commit", "(rank)=(1)")
+}
+
+// writer makes a role that may write to the tables, and no more.
+func (d *destination) writer(tables string) (role string) {
+	role = d.Name + "_writer"
+	d.Exec(d.t, "CREATE ROLE "+role+" LOGIN", "GRANT ALL ON "+tables+" TO "+role, "GRANT CREATE ON SCHEMA public TO "+role)
+	return role
+}
+
+func TestAValueMayBeLargerThanAStatementUsuallyIs(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		d.apply(d.Commit("insert", "t", "*id=1|v=a"), d.Also("insert", "t", "*id=2|v="+strings.Repeat("x", 3<<20)), d.Also("insert", "t", "*id=3|v=b"))
+		d.want("SELECT length(v) FROM t", "1", "1", "3145728")
+		if d.Engine == dbtest.MariaDB {
+			d.refuse(7, []string{d.Commit("insert", "t", "*id=4|v="+strings.Repeat("x", 16<<20))}, "key id=4", "max_allowed_packet")
 		}
 	})
 }

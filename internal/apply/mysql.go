@@ -19,7 +19,6 @@ const maxKeyBytes = 3072
 type mysqlEngine struct {
 	conn      *sql.Conn
 	maxPacket int
-	flushLogs bool // a commit alone does not sync
 
 	queue  []byte
 	queued []*change // for each statement in the queue, the change that wants its count of rows, or nil
@@ -28,7 +27,7 @@ type mysqlEngine struct {
 func openMySQL(ctx context.Context, conn *sql.Conn) (*mysqlEngine, traits, error) {
 	m := &mysqlEngine{conn: conn}
 	facts := traits{
-		begin: "BEGIN", forUpdate: " FOR UPDATE", unlessPresent: " ON DUPLICATE KEY UPDATE target = target",
+		begin: "BEGIN", end: "COMMIT", forUpdate: " FOR UPDATE", unlessPresent: " ON DUPLICATE KEY UPDATE target = target",
 		progressColumns: "target VARCHAR(64) PRIMARY KEY, applied LONGTEXT NOT NULL",
 	}
 	// The source has checked its foreign keys, and sends what they cascade to as events.
@@ -46,24 +45,18 @@ func openMySQL(ctx context.Context, conn *sql.Conn) (*mysqlEngine, traits, error
 	facts.tableOptions = " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = " + collation
 
 	const never, onRequest = 0, 2
-	m.flushLogs = syncMode == onRequest
-	if syncMode == never || m.flushLogs && m.syncLogs(ctx) != nil {
+	const syncLog = "FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS"
+	if syncMode == onRequest {
+		facts.end += "; " + syncLog
+		if _, err = conn.ExecContext(ctx, syncLog); fault.IsTransient(sqldb.Classify(err)) {
+			return nil, facts, err
+		}
+	}
+	if syncMode == never || err != nil {
 		return nil, facts, fault.New(fault.Usage, "with innodb_flush_log_at_trx_commit = %d, a crash could lose batches that were acknowledged", syncMode).
 			Hint("SET GLOBAL innodb_flush_log_at_trx_commit = 1").Hint("or set it to 2 and GRANT RELOAD to this user, so that apply can sync the log itself")
 	}
 	return m, facts, nil
-}
-
-func (m *mysqlEngine) syncLogs(ctx context.Context) error {
-	_, err := m.conn.ExecContext(ctx, "FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS")
-	return err
-}
-
-func (m *mysqlEngine) commit(ctx context.Context) error {
-	if _, err := m.conn.ExecContext(ctx, "COMMIT"); err != nil || !m.flushLogs {
-		return err
-	}
-	return m.syncLogs(ctx)
 }
 
 func (m *mysqlEngine) inspect(ctx context.Context, t *table) error {

@@ -38,12 +38,8 @@ func newSource(t *testing.T, engine dbtest.Engine, streams bool, tables ...strin
 // drain runs the whole pipeline once.
 func (s *source) drain(d *destination, flags ...string) {
 	d.t.Helper()
-	d.cdc.Shell("cdc " + words(append(flags, "--once"), s.capture) + " | cdc apply --create --to " + words([]string{d.dsn}) + " | cdc ack").Want(0)
-}
-
-func words(lists ...[]string) string {
-	slices.Reverse(lists)
-	return "'" + strings.Join(slices.Concat(lists...), "' '") + "'"
+	capture := strings.Join(slices.Concat(s.capture, flags), "' '")
+	d.cdc.Shell(fmt.Sprintf("cdc '%s' --once | cdc apply --create --to '%s' | cdc ack", capture, d.dsn)).Want(0)
 }
 
 // write makes a few random changes.
@@ -153,4 +149,36 @@ func TestApplyRefusesTheTableThatItsEventsCameFrom(t *testing.T) {
 		d.pipe(batches, "--create", "--map", "t=twin").Want(0)
 		d.want("SELECT * FROM twin", "1|1")
 	})
+}
+
+// A child table is copied before its parent, the copy is killed on its way, and a row with a TOAST value then moves into the part that is done.
+func TestAnInterruptedSnapshotEndsInAnExactCopy(t *testing.T) {
+	t.Parallel()
+	tables := []string{
+		"CREATE TABLE t (id int PRIMARY KEY, doc text)", "ALTER TABLE t ALTER doc SET STORAGE EXTERNAL",
+		"CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES t ON UPDATE CASCADE)", "CREATE TABLE log (n int, pad text)",
+	}
+	s := newSource(t, dbtest.PostgreSQL, true, append(tables,
+		"INSERT INTO t SELECT g, repeat('x', 300) FROM generate_series(1, 20000) g", "INSERT INTO t VALUES (30000, repeat('y', 9000))",
+		"INSERT INTO child VALUES (1, 30000)", "INSERT INTO log SELECT g % 100, repeat('x', 300) FROM generate_series(1, 2000) g")...)
+	s.capture = append(s.capture, "--batch-events", "1000")
+	d := newDestination(t, dbtest.PostgreSQL.Database(t))
+	d.Exec(t, tables...)
+
+	// A small backlog keeps the copy from running ahead.
+	listener := d.cdc.Start(append(s.capture, "--snapshot", "--max-backlog", "2MiB")...)
+	for copiesParents := false; !copiesParents; {
+		line := listener.Line()
+		d.pipe(line).Want(0)
+		copiesParents = strings.Contains(line, `"Table":"t"`)
+	}
+	listener.Kill()
+	listener.Wait()
+	s.Exec(t, "UPDATE t SET id = 0 WHERE id = 30000", "DELETE FROM t WHERE id IN (1, 20000)", "INSERT INTO log VALUES (1)")
+	s.drain(d, "--max-backlog", "1GiB")
+
+	original := newDestination(t, s.Database)
+	for _, query := range []string{"SELECT count(*), sum(id), sum(length(doc)) FROM t", "TABLE child", "SELECT count(*), sum(n) FROM log"} {
+		d.want(query, original.sorted(query)...)
+	}
 }

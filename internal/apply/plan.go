@@ -48,13 +48,15 @@ func (c *change) found(rows int64) { c.missed = c.needed && rows == 0 }
 type plan struct {
 	changes  []change
 	cells    []cell
-	keys     map[uint64]struct{}
+	runOfKey map[uint64]int // from a key's hash to the latest run that has it
+	runs     int
 	identity []byte
 }
 
 func (p *plan) reset() {
 	clear(p.changes)
 	clear(p.cells)
+	clear(p.runOfKey)
 	p.changes, p.cells = p.changes[:0], p.cells[:0]
 }
 
@@ -189,7 +191,7 @@ func (p *plan) convert(t *table, row batchline.Row, isKey bool) ([]cell, error) 
 func (p *plan) runLength(changes []change) int {
 	first := &changes[0]
 	if first.action == insert && first.binding != nil || first.action == remove && !first.keyless {
-		p.keys = make(map[uint64]struct{}, min(len(changes), 8))
+		p.runs++
 		for i := range changes {
 			c := &changes[i]
 			if c.action != first.action || c.table != first.table || c.binding != first.binding || c.event.Key().Shape != first.event.Key().Shape {
@@ -197,9 +199,11 @@ func (p *plan) runLength(changes []change) int {
 			}
 			if c.action == insert && !c.keyless {
 				p.identity = c.event.Key().AppendIdentity(p.identity[:0])
-				if p.keys[xxhash.Sum64(p.identity)] = struct{}{}; len(p.keys) <= i {
+				hash := xxhash.Sum64(p.identity)
+				if p.runOfKey[hash] == p.runs {
 					return i
 				}
+				p.runOfKey[hash] = p.runs
 			}
 		}
 		return len(changes)

@@ -37,7 +37,7 @@ type postgres struct {
 func openPostgres(ctx context.Context, conn *sql.Conn) (*postgres, traits, error) {
 	p := &postgres{conn: conn, prepared: map[string]string{}, queue: &pgconn.Batch{}}
 	facts := traits{
-		begin: "BEGIN", forUpdate: " FOR UPDATE", unlessPresent: " ON CONFLICT DO NOTHING",
+		begin: "BEGIN", end: "COMMIT", forUpdate: " FOR UPDATE", unlessPresent: " ON CONFLICT DO NOTHING",
 		progressColumns: "target text PRIMARY KEY, applied text NOT NULL",
 	}
 	// A plan is kept, so one made for a table that was still small must not scan it.
@@ -152,23 +152,18 @@ func (p *postgres) flush(ctx context.Context) error {
 	})
 }
 
-func (p *postgres) commit(ctx context.Context) error {
-	_, err := p.conn.ExecContext(ctx, "COMMIT")
-	return p.explain(err)
-}
-
-// explain adds the server's detail, which names the values at fault.
-func (p *postgres) explain(err error) error {
-	server, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return err
-	}
-	if server.Detail != "" {
-		err = fmt.Errorf("%w: %.300s", err, strings.TrimSuffix(server.Detail, "."))
-	}
-	if server.Code == foreignKeyViolation {
-		return fault.New(fault.Destination, "%w", err).
-			Hint("rows of a copy come table by table; to leave foreign keys to the source: ALTER ROLE %s SET session_replication_role = replica", sqldb.Postgres.Quote(p.user))
+// withDetail adds PostgreSQL's detail, which names the values at fault.
+func withDetail(err error) error {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Detail != "" {
+		return fmt.Errorf("%w: %.300s", err, strings.TrimSuffix(server.Detail, "."))
 	}
 	return err
+}
+
+func (p *postgres) explain(err error) error {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == foreignKeyViolation {
+		return fault.New(fault.Destination, "%w", withDetail(err)).
+			Hint("rows of a copy come table by table; to leave foreign keys to the source: ALTER ROLE %s SET session_replication_role = replica", sqldb.Postgres.Quote(p.user))
+	}
+	return withDetail(err)
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -66,17 +67,23 @@ func (p *progress) wellFormed() bool {
 	return true
 }
 
-// saveProgress writes even after a batch of replays: the commit then syncs what a killed process may have left unsynced.
-func (s *session) saveProgress(ctx context.Context, t *table) error {
-	t.progress.UpdatedAt, t.progress.Existed = time.Now().UTC(), t.exists()
-	stored, err := json.Marshal(t.progress)
-	if err != nil {
-		return err
+// commit saves the tables' progress and ends the transaction, in one round trip.
+// It writes even after a batch of replays, and so syncs what a killed process may have left unsynced.
+func (s *session) commit(ctx context.Context, tables ...*table) error {
+	var statements strings.Builder
+	for _, t := range tables {
+		t.progress.UpdatedAt, t.progress.Existed = time.Now().UTC(), t.exists()
+		stored, err := json.Marshal(t.progress)
+		if err != nil {
+			return err
+		}
+		driver := s.db.Driver
+		fmt.Fprintf(&statements, "UPDATE %s SET applied = %s WHERE target = %s; ", driver.Quote(t.name.schema, progressTable), driver.Literal(string(stored)), driver.Literal(t.name.table))
 	}
-	driver := s.db.Driver
-	_, err = s.conn.ExecContext(ctx, "UPDATE "+driver.Quote(t.name.schema, progressTable)+" SET applied = "+driver.Placeholder(1)+" WHERE target = "+driver.Placeholder(2),
-		string(stored), t.name.table)
-	return err
+	if err := s.exec(ctx, statements.String()+s.end); err != nil {
+		return fmt.Errorf("cannot commit: %w", withDetail(err))
+	}
+	return nil
 }
 
 // forgetDropped clears the progress of a table that was dropped, so that its successor skips nothing.
@@ -94,8 +101,5 @@ func (s *session) forgetDropped(ctx context.Context, t *table) error {
 	if !t.exists() && t.progress.Existed {
 		t.progress.Streams = nil
 	}
-	if err := s.saveProgress(ctx, t); err != nil {
-		return err
-	}
-	return s.engine.commit(ctx)
+	return s.commit(ctx, t)
 }

@@ -28,7 +28,6 @@ type engine interface {
 	// write writes any one change but an insert.
 	write(ctx context.Context, c *change) error
 	flush(ctx context.Context) error
-	commit(ctx context.Context) error
 }
 
 // session is one connection to the destination, and what is known of its tables.
@@ -50,6 +49,7 @@ type session struct {
 type traits struct {
 	defaultSchema   string
 	begin           string
+	end             string // commits durably
 	forUpdate       string
 	unlessPresent   string // ends an INSERT into the progress table
 	tableOptions    string
@@ -63,6 +63,7 @@ func (a *applier) connect(ctx context.Context) (*session, error) {
 		return nil, err
 	}
 	s := &session{applier: a, db: db, routes: map[*batchline.Table]*route{}, tables: map[name]*table{}, hasProgress: map[string]bool{}}
+	s.plan.runOfKey = map[uint64]int{}
 	if err := s.open(ctx); err != nil {
 		s.close()
 		return nil, sqldb.Classify(err)
@@ -151,13 +152,8 @@ func (s *session) apply(ctx context.Context, events []batchline.Event, pace pace
 	if err := s.write(ctx, len(tables) > 1, pace); err != nil {
 		return err
 	}
-	for _, t := range tables {
-		if err := s.saveProgress(ctx, t); err != nil {
-			return err
-		}
-	}
-	if err := s.engine.commit(ctx); err != nil {
-		return fmt.Errorf("cannot commit the batch: %w", err)
+	if err := s.commit(ctx, tables...); err != nil {
+		return err
 	}
 	s.warnOfGaps()
 	return nil

@@ -24,7 +24,7 @@ type sqliteEngine struct {
 }
 
 func openSQLite(ctx context.Context, conn *sql.Conn) (*sqliteEngine, traits, error) {
-	facts := traits{defaultSchema: "main", begin: "BEGIN IMMEDIATE", progressColumns: "target TEXT PRIMARY KEY COLLATE NOCASE, applied TEXT NOT NULL"}
+	facts := traits{defaultSchema: "main", begin: "BEGIN IMMEDIATE", end: "COMMIT", progressColumns: "target TEXT PRIMARY KEY COLLATE NOCASE, applied TEXT NOT NULL"}
 	// Only EXTRA syncs the removal of a rollback journal, which is the commit; only fullfsync reaches the disk on macOS.
 	settings := "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA foreign_keys = OFF; PRAGMA cache_size = -16384"
 	var pages int
@@ -178,8 +178,3 @@ func (s *sqliteEngine) remove(ctx context.Context, run []change) error {
 }
 
 func (s *sqliteEngine) flush(context.Context) error { return nil }
-
-func (s *sqliteEngine) commit(ctx context.Context) error {
-	_, err := s.conn.ExecContext(ctx, "COMMIT")
-	return err
-}
