@@ -106,6 +106,8 @@ func (r *captureReport) read(c *capture.Capture) error {
 	return err
 }
 
+func (r *captureReport) missing() bool { return errors.Is(r.unreadable, capture.ErrNotFound) }
+
 func (r *captureReport) listens() bool { return r.config.Command == capture.Listen }
 
 func (r *captureReport) running() bool {

@@ -21,7 +21,7 @@ func (s *script) postgresCursor(ctx context.Context, db *sqldb.DB, plan cursorPl
 	s.explain(plan)
 	if plan.stamped && !hasTrigger {
 		s.do("BEGIN;")
-		s.do("SET LOCAL lock_timeout = '5s'; -- give up rather than queue the application behind a lock")
+		s.do("SET LOCAL lock_timeout = '5s'; -- never queue the application for long")
 		value, definition, security := "clock_timestamp()", "timestamptz NOT NULL DEFAULT now()", ""
 		sequence := schema + "." + plan.object("counter")
 		switch {
@@ -33,7 +33,7 @@ func (s *script) postgresCursor(ctx context.Context, db *sqldb.DB, plan cursorPl
 			value += " AT TIME ZONE 'UTC'"
 		}
 		if plan.existing == nil {
-			s.do("ALTER TABLE %s ADD COLUMN %s %s;", table, column, definition)
+			s.do("ALTER TABLE %s\n  ADD COLUMN %s %s;", table, column, definition)
 			s.undo("ALTER TABLE %s DROP COLUMN %s;", table, column)
 		}
 		if plan.counter {
@@ -42,10 +42,10 @@ func (s *script) postgresCursor(ctx context.Context, db *sqldb.DB, plan cursorPl
 			s.undo("DROP SEQUENCE %s;", sequence)
 		}
 		trigger := plan.object("stamp")
-		s.do("CREATE FUNCTION %s.%s() RETURNS trigger LANGUAGE plpgsql%s", schema, trigger, security)
+		s.do("CREATE FUNCTION %s.%s()\n  RETURNS trigger LANGUAGE plpgsql%s", schema, trigger, security)
 		s.do("  AS %s;", dollarQuote("BEGIN NEW."+column+" := "+value+"; RETURN NEW; END"))
 		s.undo("DROP FUNCTION %s.%s();", schema, trigger)
-		s.do("CREATE TRIGGER %s BEFORE INSERT OR UPDATE ON %s\n  FOR EACH ROW EXECUTE FUNCTION %s.%s();", trigger, table, schema, trigger)
+		s.do("CREATE TRIGGER %s\n  BEFORE INSERT OR UPDATE ON %s\n  FOR EACH ROW EXECUTE FUNCTION %s.%s();", trigger, table, schema, trigger)
 		s.undo("DROP TRIGGER %s ON %s;", trigger, table)
 		s.do("COMMIT;")
 	}
@@ -55,7 +55,7 @@ func (s *script) postgresCursor(ctx context.Context, db *sqldb.DB, plan cursorPl
 			manner = ""
 			s.note("A partitioned table cannot be indexed concurrently: writes wait until this is done.")
 		}
-		s.do("CREATE INDEX%s %s ON %s (%s);", manner, plan.object("index"), table, columns)
+		s.do("CREATE INDEX%s %s\n  ON %s (%s);", manner, plan.object("index"), table, columns)
 		s.undo("DROP INDEX %s.%s;", schema, plan.object("index"))
 	}
 	return nil
@@ -107,7 +107,7 @@ func (s *script) sqliteCursor(ctx context.Context, db *sqldb.DB, plan cursorPlan
 	s.explain(plan)
 	s.do("BEGIN IMMEDIATE;")
 	if plan.existing == nil {
-		s.do("ALTER TABLE %s ADD COLUMN %s %s;", table, column, definition)
+		s.do("ALTER TABLE %s\n  ADD COLUMN %s %s;", table, column, definition)
 		s.undo("ALTER TABLE %s DROP COLUMN %s;", table, column)
 	}
 	if plan.stamped && plan.counter {

@@ -70,7 +70,7 @@ func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.T
 		return err
 	}
 
-	s.note("Set-up for cdc listen. Run it with psql as a superuser in database %s, outside a transaction.", server.Database)
+	s.note("Set-up for cdc listen. Run it with psql -v ON_ERROR_STOP=1, as a superuser in database %s and outside a transaction.", server.Database)
 	restart := s.configure(server, slot == nil)
 	if !server.CanReplicate {
 		s.note("Let role %s stream.", server.Role)

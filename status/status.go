@@ -5,9 +5,11 @@ package status
 
 import (
 	"context"
-	"errors"
 	"io"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
@@ -59,6 +61,9 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 	return fault.Join(unreadable...)
 }
 
+// capturesAtOnce are read together, since reading a journal's head waits for the disk.
+const capturesAtOnce = 16
+
 // readCaptures keeps a damaged capture from hiding the others.
 func readCaptures(dir, only string) (reports []*captureReport, err error) {
 	names := []string{only}
@@ -69,15 +74,21 @@ func readCaptures(dir, only string) (reports []*captureReport, err error) {
 	} else if err := capture.CheckName("capture", only); err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		switch report := readCapture(dir, name); {
-		case !errors.Is(report.unreadable, capture.ErrNotFound):
-			reports = append(reports, report)
-		case only != "":
-			return nil, report.unreadable
-		}
+	reports = make([]*captureReport, len(names))
+	var reading errgroup.Group
+	reading.SetLimit(capturesAtOnce)
+	for i, name := range names {
+		reading.Go(func() error {
+			if reports[i] = readCapture(dir, name); only != "" && reports[i].missing() {
+				return reports[i].unreadable
+			}
+			return nil
+		})
 	}
-	return reports, nil
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(reports, (*captureReport).missing), nil // deleted since the listing
 }
 
 func write(out io.Writer, format string, reports []*captureReport, now time.Time) error {

@@ -124,9 +124,9 @@ func (s sheet) troubles(r *captureReport) []detail {
 func (s sheet) copyNote(table capture.Copy) detail {
 	name := strings.TrimPrefix(table.Schema+"."+table.Table, ".")
 	if table.Finished {
-		return note("copied", "%s: %s rows", name, s.Count(table.RowsDone))
+		return note("copied", "%s; rows: %s", name, s.Count(table.RowsDone))
 	}
-	return note("copying", "%s: %s of about %s rows", name, s.Count(table.RowsDone), s.Count(table.RowsExpected))
+	return note("copying", "%s; rows: %s of about %s", name, s.Count(table.RowsDone), s.Count(table.RowsExpected))
 }
 
 func (s sheet) details(r *captureReport) []detail {
