@@ -69,7 +69,7 @@ func TestSlotWithoutReader(t *testing.T) {
 		t.Errorf("a new slot on a ready server: %+v", found)
 	}
 
-	db.Exec(t, "SELECT pg_create_physical_replication_slot('standby', true)", fillWAL("20"))
+	db.Exec(t, "SELECT pg_create_physical_replication_slot('standby', true)", fillWAL(20))
 	const position = "SELECT restart_lsn::text || confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = 'idle'"
 	before := db.Value(t, position)
 	text := cdc.OK("inspect", "--dsn", db.DSN()).Stdout
@@ -89,7 +89,7 @@ func TestReaderThatDoesNotConfirm(t *testing.T) {
 	cdc, db := cdctest.New(t), dbtest.NewPostgres(t, "wal_sender_timeout=0").Database(t)
 	db.Exec(t, "CREATE PUBLICATION p", createSlot("s"))
 	pid := receive(t, cdc, db, "s", "0")
-	db.Exec(t, fillWAL("20"))
+	db.Exec(t, fillWAL(20))
 
 	var found inspection
 	cdctest.Eventually(t, "the server has sent everything", func() bool {
@@ -112,7 +112,7 @@ func TestOpenTransactionBehindAReaderThatConfirms(t *testing.T) {
 	session := elsewhere.Session(t)
 	session("SET application_name = 'forgotten'", "BEGIN", "CREATE TABLE t ()")
 	pid := db.Value(t, "SELECT pid FROM pg_stat_activity WHERE application_name = 'forgotten'")
-	db.Exec(t, fillWAL("20"))
+	db.Exec(t, fillWAL(20))
 	cdctest.Eventually(t, "the reader confirms", func() bool {
 		return db.Value(t, "SELECT pg_current_wal_lsn() - confirmed_flush_lsn < 100000 FROM pg_replication_slots") == "t"
 	})
@@ -137,7 +137,10 @@ func TestOpenTransactionBehindAReaderThatConfirms(t *testing.T) {
 func TestSlotPastItsLimit(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.NewPostgres(t, "max_slot_wal_keep_size=1MB", "max_replication_slots=1").Database(t)
-	db.Exec(t, createSlot("s"), fillWAL("1"), "SELECT pg_switch_wal()", fillWAL("1"), "SELECT pg_switch_wal()", fillWAL("1"), "CHECKPOINT")
+	db.Exec(t, createSlot("s"), fillWAL(1), "SELECT pg_switch_wal()", fillWAL(1), "SELECT pg_switch_wal()", fillWAL(1))
+	wantAll(t, fmt.Sprint(inspect(t, cdc, db.DSN()).Problems), "the next checkpoint will invalidate it", "SET max_slot_wal_keep_size")
+
+	db.Exec(t, "CHECKPOINT")
 	found := inspect(t, cdc, db.DSN())
 	if found.Slots[0].Reason != "invalidated" {
 		t.Fatalf("got %+v", found.Slots[0])

@@ -4,6 +4,7 @@ import (
 	"io"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -61,8 +62,8 @@ func startOnTerminal(t *testing.T, command *exec.Cmd) io.Reader {
 }
 
 // fillWAL writes about that many MiB of WAL.
-func fillWAL(megabytes string) string {
-	return "SELECT count(pg_logical_emit_message(true, 'fill', repeat('x', 1 << 20))) FROM generate_series(1, " + megabytes + ")"
+func fillWAL(megabytes int) string {
+	return "SELECT count(pg_logical_emit_message(true, 'fill', repeat('x', 1 << 20))) FROM generate_series(1, " + strconv.Itoa(megabytes) + ")"
 }
 
 func createSlot(name string) string {

@@ -202,3 +202,16 @@ func TestListenSetUpRefusesHarm(t *testing.T) {
 		}
 	}
 }
+
+func TestGeneratedIdentityIsRefusedWhereTheServerRefusesUpdates(t *testing.T) {
+	t.Parallel()
+	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
+	db.Exec(t, "CREATE TABLE t (n int, g int GENERATED ALWAYS AS (n * 2) STORED)", "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1)")
+	result := cdc.Run("inspect", "--dsn", db.DSN(), "--sql", "--table", "t", "--slot", db.Name, "--publication", "p")
+	db.Exec(t, "CREATE PUBLICATION p FOR TABLE t")
+	if db.Run("UPDATE t SET n = 2") == nil {
+		result.Want(0)
+	} else {
+		result.Want(2, "generated column")
+	}
+}

@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -16,29 +17,27 @@ const (
 // Faults lists what keeps this session's role from streaming changes.
 func (s Server) Faults() []error {
 	var faults []error
-	add := func(format string, args ...any) *fault.Error {
-		err := fault.New(fault.Usage, format, args...)
-		faults = append(faults, err)
-		return err
+	add := func(message, hint string) {
+		faults = append(faults, fault.New(fault.Usage, "%s", message).Hint("%s", hint))
 	}
 	if s.Major() < oldestMajor {
-		add("the server is PostgreSQL %d, and streaming needs %d or later", s.Major(), oldestMajor).Hint("upgrade it, or poll its tables: cdc poll --help")
+		add(fmt.Sprintf("the server is PostgreSQL %d, and streaming needs %d or later", s.Major(), oldestMajor), "upgrade it, or poll its tables: cdc poll --help")
 	}
 	if s.InRecovery {
-		add("the server is a standby, and streaming needs the primary").Hint("name the primary in the DSN, or list both hosts with target_session_attrs=read-write")
+		add("the server is a standby, and streaming needs the primary", "name the primary in the DSN, or list both hosts with target_session_attrs=read-write")
 	}
 	if s.WalLevel != "logical" {
-		add("wal_level is %s, and streaming needs logical", s.WalLevel).Hint("ALTER SYSTEM SET wal_level = logical;" + needsRestart)
+		add("wal_level is "+s.WalLevel+", and streaming needs logical", "ALTER SYSTEM SET wal_level = logical;"+needsRestart)
 	}
 	if s.FreeSenders <= 0 {
-		add("no WAL sender is free: max_wal_senders is %d", s.MaxSenders).Hint("ALTER SYSTEM SET max_wal_senders = %d;"+needsRestart, s.MaxSenders+10)
+		add(fmt.Sprintf("no WAL sender is free: max_wal_senders is %d", s.MaxSenders), fmt.Sprintf("ALTER SYSTEM SET max_wal_senders = %d;"+needsRestart, s.MaxSenders+10))
 	}
 	if !s.CanReplicate {
-		add("role %s may not replicate", s.Role).Hint("%s", s.GrantReplicationSQL())
+		add("role "+s.Role+" may not replicate", s.GrantReplicationSQL())
 	}
 	if namesStandby(s.SynchronousStandbyNames, s.ApplicationName) {
-		add("synchronous_standby_names is '%s', so the server would take %s for a synchronous standby and make commits wait for it", s.SynchronousStandbyNames, s.ApplicationName).
-			Hint("list only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; SELECT pg_reload_conf();")
+		add(fmt.Sprintf("synchronous_standby_names is '%s', so the server would take %s for a synchronous standby and make commits wait for it", s.SynchronousStandbyNames, s.ApplicationName),
+			"list only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; SELECT pg_reload_conf();")
 	}
 	return faults
 }
