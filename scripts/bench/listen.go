@@ -4,18 +4,21 @@ import "time"
 
 const listenMemory = 64 * mib
 
-func (b *bench) listenBulk()  { b.catchUp(b.bulkLoad(), 3) }
-func (b *bench) listenSmall() { b.catchUp(b.smallLoad(), 4) }
-func (b *bench) listenLarge() { b.catchUp(load{1, b.scaled(2_000_000)}, 1.4) }
+func (b *bench) listenBulk()  { b.catchUp(b.bulkLoad(), 3, 2) }
+func (b *bench) listenSmall() { b.catchUp(b.smallLoad(), 4, 1.4) }
+func (b *bench) listenLarge() { b.catchUp(load{1, b.scaled(2_000_000)}, 1.4, 0) }
 
 // catchUp drains the same WAL with cdc, with wal2json, and inside the server, which is the limit.
-func (b *bench) catchUp(l load, factor float64) {
+// The factors are the targets against wal2json, with fast catch-up and without it; 0 is none.
+func (b *bench) catchUp(l load, factor, streamingFactor float64) {
 	s := b.loaded(l)
 	ours := b.drain(s, l.rows(), "")
 	wal2json := b.wal2json(s, l.rows())
 	reportFaster(l.String(), ours.took, wal2json, factor)
 	reportAtMost("the same, against the limit", ours.took, b.decodeAlone(s, l.rows()), 1.25)
-	reportMemory("peak memory", ours.peak, listenMemory)
+	streamed := b.drain(s, l.rows(), "--stream-only")
+	reportFaster("with `--stream-only`", streamed.took, wal2json, streamingFactor)
+	reportMemory("peak memory, either way", max(ours.peak, streamed.peak), listenMemory)
 }
 
 // drain measures a new capture that empties a copy of the slot into a file.

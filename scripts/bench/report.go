@@ -43,7 +43,9 @@ func timeBeside(name string, ours time.Duration, other peer) figure {
 func reportFaster(name string, ours time.Duration, other peer, factor float64) {
 	f := timeBeside(name, ours, other)
 	f.ratio = fmt.Sprintf("%.2f× as fast", ratio(other.took, ours))
-	f.target, f.met = fmt.Sprintf("at least %g×", factor), ratio(other.took, ours) >= factor
+	if factor > 0 {
+		f.target, f.met = fmt.Sprintf("at least %g×", factor), ratio(other.took, ours) >= factor
+	}
 	f.print()
 }
 

@@ -19,6 +19,9 @@ type load struct{ transactions, rowsEach int }
 func (l load) rows() int { return l.transactions * l.rowsEach }
 
 func (l load) String() string {
+	if l.rowsEach == 1 {
+		return formatCount(l.transactions) + " × 1 row"
+	}
 	return fmt.Sprintf("%s × %s rows", formatCount(l.transactions), formatCount(l.rowsEach))
 }
 

@@ -12,6 +12,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -22,12 +23,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/errgroup"
 
-	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
 )
 
@@ -37,8 +39,8 @@ type options struct {
 	seed         uint64
 	faults, jobs int
 	limit        time.Duration
-	disk, plant  string
-	binary       string
+	disk, binary string
+	planted      *bug
 	scenarios    []scenario
 }
 
@@ -69,8 +71,14 @@ func main() {
 	flag.DurationVar(&opts.limit, "time", 30*time.Minute, "inject no more after this long")
 	flag.IntVar(&opts.jobs, "jobs", 3, "run this many trials at once; 1 with -disk")
 	flag.StringVar(&opts.disk, "disk", "", "keep the captures in `DIR`, on a file system of at most 1 GiB, and fill it at times")
-	flag.StringVar(&opts.plant, "plant", "", "build cdc with a `BUG`, to see it caught: "+strings.Join(slices.Sorted(maps.Keys(bugs)), ", "))
+	flag.Func("plant", "build cdc with a `BUG`, and succeed only if it is caught: "+strings.Join(slices.Sorted(maps.Keys(bugs)), ", "), func(name string) error {
+		if opts.planted = bugs[name]; opts.planted == nil {
+			return errors.New("no such bug")
+		}
+		return nil
+	})
 	flag.Parse()
+	_ = mysql.SetLogger(&mysql.NopLogger{}) // the writers lose their connections on purpose
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := opts.choose(flag.Args())
@@ -85,6 +93,9 @@ func main() {
 
 func (o *options) choose(names []string) error {
 	all := scenarios()
+	if o.planted != nil && len(names) == 0 {
+		names = []string{o.planted.scenario}
+	}
 	for _, name := range names {
 		i := slices.IndexFunc(all, func(s scenario) bool { return s.name == name })
 		if i < 0 {
@@ -112,13 +123,14 @@ func torture(ctx context.Context, opts options) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if opts.binary, err = build(dir, opts.plant); err != nil {
+	if opts.binary, err = build(dir, opts.planted); err != nil {
 		return err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, opts.limit)
 	defer cancel()
 	total := tally{faults: map[string]int{}}
+	var caught atomic.Bool
 	var trials errgroup.Group
 	trials.SetLimit(max(1, opts.jobs))
 	for i := 0; i*faultsPerTrial < opts.faults; i++ {
@@ -128,23 +140,28 @@ func torture(ctx context.Context, opts options) error {
 			}
 			t := newTrial(opts, opts.scenarios[i%len(opts.scenarios)], opts.seed+uint64(i))
 			err := t.run(ctx, min(faultsPerTrial, opts.faults-i*faultsPerTrial))
+			if opts.planted.caughtBy(err) {
+				fmt.Printf("caught by %s seed %d, after %d faults: %v\n", t.name, t.seed, len(t.injected), err)
+				caught.Store(true)
+				cancel()
+				return t.removeFiles()
+			}
 			total.add(t, err)
 			return err
 		})
 	}
 	err = trials.Wait()
+	if caught.Load() {
+		return nil
+	}
 	total.print()
+	if opts.planted != nil {
+		return errors.New("the planted bug was not caught")
+	}
 	if err != nil {
 		return fmt.Errorf("%d of %d trials failed; the first: %w", total.failed, total.trials, err)
 	}
 	return nil
-}
-
-func build(dir, plant string) (string, error) {
-	if plant != "" {
-		return buildWithBug(dir, plant)
-	}
-	return cdctest.Build(dir)
 }
 
 type tally struct {

@@ -27,7 +27,7 @@ const (
 // execConsumer obeys the files that the faults create. The dash marks a line as cut short,
 // since a killed cdc may leave it half a batch.
 const execConsumer = `while [ -e frozen ]; do sleep 0.02; done
-if rm doomed 2>/dev/null; then kill -9 $$; fi
+if rm doomed 2>/dev/null; then echo consumer doomed >&2; kill -9 $$; fi
 cat; echo -`
 
 // pipeline keeps cdc, its consumer and ack running, as a supervisor would.
@@ -73,25 +73,25 @@ func (p *pipeline) runOnce(ctx context.Context, how delivery, flags []string) er
 	}
 	defer cdc.kill()
 	defer context.AfterFunc(ctx, cdc.kill)()
-	if how == throughExec {
-		cdc.excuse(7)
-	} else {
-		cmd := exec.Command("cat")
-		cmd.Stdin = output
-		cat, passedOn, err := p.startPiped(cmd)
-		_ = output.Close()
+	var cat *process
+	if how == throughPipe {
+		cmd, pipe := exec.Command("cat"), output
+		cmd.Stdin = pipe
+		cat, output, err = p.startPiped(cmd)
+		_ = pipe.Close()
 		if err != nil {
 			return err
 		}
 		defer cat.kill()
-		output = passedOn
-		cdc.excuse(141)
 		p.cat.Store(cat)
 	}
 	defer output.Close()
 	p.cdc.Store(cdc)
 	if err := p.consume(output, how, reading); err != nil {
 		return err
+	}
+	if cat != nil && cat.excused(128+int(syscall.SIGKILL)) {
+		cdc.excuse(128 + int(syscall.SIGPIPE))
 	}
 	return p.judge(cdc)
 }
@@ -162,6 +162,9 @@ func (p *pipeline) judge(cdc *process) error {
 	// ack must work on a full disk; the others may fail there.
 	if now := p.diskFaults.Load(); cdc.cmd.Args[1] != "ack" && (now != cdc.diskFaults || now%2 == 1) {
 		cdc.excuse(1)
+	}
+	if strings.Contains(stderr, "consumer doomed") {
+		cdc.excuse(7)
 	}
 	if status != 0 && !cdc.excused(status) || strings.Contains(stderr, "goroutine ") {
 		return fmt.Errorf("cdc %s exited %d: %.1000s", cdc.cmd.Args[1], status, stderr)

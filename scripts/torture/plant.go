@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/goccy/go-json"
 
@@ -14,17 +15,38 @@ import (
 )
 
 // bug is an edit to the product's source. It goes in through go build -overlay, so the product has no hook for it.
-type bug struct{ pkg, file, right, wrong string }
-
-var bugs = map[string]bug{
-	// After a restart, pending batches are cut afresh.
-	"forgotten-batch": {"cdc/journal", "consumer.go", "c.last, err = cuts.last(progress.Number)", "c.last = progress.Number"},
+type bug struct {
+	pkg, file, right, wrong string
+	// The bug counts as caught when a trial of the scenario fails with the symptom.
+	scenario, symptom string
 }
 
-func buildWithBug(dir, name string) (string, error) {
-	planted, ok := bugs[name]
-	if !ok {
-		return "", fmt.Errorf("no bug is named %q; -help lists them", name)
+var bugs = map[string]*bug{
+	// After a restart, pending batches are cut afresh.
+	"forgotten-batch": {
+		pkg: "cdc/journal", file: "consumer.go", right: "c.last, err = cuts.last(progress.Number)", wrong: "c.last = progress.Number",
+		scenario: "poll-sqlite", symptom: "came back altered",
+	},
+	// A stream resumes a little past the journal's position.
+	"skipped-commit": {
+		pkg: "cdc/listen", file: "stream.go", right: "r.recorder.LSN(), r.settings.Publication", wrong: "r.recorder.LSN()+1000, r.settings.Publication",
+		scenario: "listen", symptom: "a change was lost",
+	},
+	// A range settles without its second read.
+	"missed-late-row": {
+		pkg: "cdc/poll", file: "settle.go", right: "err := p.reread(ctx, 0)", wrong: "err := error(nil)",
+		scenario: "poll-postgresql", symptom: "only in the source",
+	},
+}
+
+func (planted *bug) caughtBy(err error) bool {
+	return planted != nil && err != nil && strings.Contains(err.Error(), planted.symptom)
+}
+
+// build compiles cdc into dir, with the bug unless it is nil.
+func build(dir string, planted *bug) (string, error) {
+	if planted == nil {
+		return cdctest.Build(dir)
 	}
 	packageDir, err := exec.Command("go", "list", "-f", "{{.Dir}}", planted.pkg).Output()
 	if err != nil {

@@ -82,6 +82,10 @@ func (t *trial) run(ctx context.Context, faults int) (err error) {
 		t.logf("the server's log:\n%s", t.source.serverLog())
 		return err
 	}
+	return t.removeFiles()
+}
+
+func (t *trial) removeFiles() error {
 	return errors.Join(os.RemoveAll(t.captures), os.RemoveAll(t.dir))
 }
 
