@@ -182,3 +182,25 @@ func TestAnInterruptedSnapshotEndsInAnExactCopy(t *testing.T) {
 		d.want(query, original.sorted(query)...)
 	}
 }
+
+func TestTheCopyFollowsARestoredServerThroughResets(t *testing.T) {
+	t.Parallel()
+	server := dbtest.NewPostgres(t)
+	s := &source{Database: server.Database(t)}
+	s.Exec(t, "CREATE TABLE log (n int)", "CREATE PUBLICATION p FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
+	s.capture = []string{"listen", "--slot", "s", "--publication", "p", "--allow", "all", "--dsn", s.DSN()}
+	d := newDestination(t, dbtest.SQLite.Database(t))
+	dbtest.Must(t, server.SaveCopy())
+	s.Exec(t, "INSERT INTO log SELECT 1 FROM generate_series(1, 1000)")
+	s.drain(d)
+
+	dbtest.Must(t, server.RestoreCopy())
+	s.Exec(t, "INSERT INTO log VALUES (2)")
+	d.cdc.OK("reset", "-c", "s", "--accept-gap")
+	s.drain(d)
+	d.want("SELECT n, count(*) FROM log GROUP BY n", "1|1000", "2|1")
+
+	d.cdc.OK("reset", "-c", "s", "--resync")
+	s.drain(d)
+	d.want("SELECT n FROM log", "2")
+}

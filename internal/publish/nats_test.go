@@ -239,3 +239,16 @@ func TestNATSLoginsAndTLS(t *testing.T) {
 	addStream(t, connect(t, server.addr, nats.Token("hunter2/@")), jetstream.StreamConfig{})
 	wantReceipts(t, cdc.Pipe(line, "publish", "--to", "nats://"+server.addr).Want(0), "r")
 }
+
+func TestThePipelineAcknowledgesWhatTheStreamHas(t *testing.T) {
+	t.Parallel()
+	server, cdc, db := startNATS(t), cdctest.New(t), dbtest.SQLite.Database(t)
+	stream := addStream(t, connect(t, server.addr), jetstream.StreamConfig{})
+	db.Exec(t, "CREATE TABLE t (id INTEGER PRIMARY KEY)", "INSERT INTO t VALUES (9007199254740993)")
+	cdc.Shell(fmt.Sprintf("cdc poll --once --dsn '%s' --table t --cursor id | jq -cS . | cdc publish --to nats://%s | cdc ack", db.DSN(), server.addr)).Want(0)
+	got, err := stream.GetLastMsgForSubject(t.Context(), "cdc.main.t")
+	dbtest.Must(t, err)
+	if event, pending := parse(t, string(got.Data)), cdc.OK("read", "-c", "t", "--once").Stdout; event.String() != "upsert t id=9007199254740993" || pending != "" {
+		t.Fatalf("published %s, pending %q", event, pending)
+	}
+}
