@@ -169,9 +169,11 @@ func TestPublicationThatBreaksUpdates(t *testing.T) {
 	db.Exec(t, "CREATE TABLE keyed (id int PRIMARY KEY)", "CREATE TABLE log (n int)",
 		"CREATE TABLE parts (n int) PARTITION BY RANGE (n)", "CREATE TABLE part PARTITION OF parts DEFAULT",
 		"CREATE PUBLICATION everything FOR ALL TABLES WITH (publish_via_partition_root = true)",
-		"CREATE PUBLICATION inserts FOR TABLE log WITH (publish = 'insert')")
+		"CREATE PUBLICATION inserts FOR TABLE log WITH (publish = 'insert')", "CREATE PUBLICATION rooted FOR TABLE parts", "CREATE PUBLICATION void")
+	// The transaction that holds the WAL is often a migration, so inspect must not wait for its locks.
+	db.Session(t)("BEGIN", "LOCK keyed, log, parts")
 	found := inspect(t, cdc, db.DSN())
-	if got := fmt.Sprint(found.Publications); got != "[{everything 3 [public.log public.part]} {inserts 1 []}]" {
+	if got := fmt.Sprint(found.Publications); got != "[{everything 3 [public.log public.part]} {inserts 1 []} {rooted 1 [public.part]} {void 0 []}]" {
 		t.Errorf("got %s", got)
 	}
 	wantAll(t, fmt.Sprint(found.Problems), "ALTER TABLE public.log REPLICA IDENTITY FULL;")

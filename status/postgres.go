@@ -26,24 +26,12 @@ type serverReport struct {
 	MaxSlotWalBytes         *int64
 }
 
-type publicationReport struct {
-	Name                  string
-	AllTables             bool
-	Operations            []string
-	Tables                int64
-	TablesWithoutIdentity []string // quoted for SQL
-}
-
 func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts InspectOptions) error {
-	conn, err := connectForCatalog(ctx, dsn)
+	conn, server, err := connectForCatalog(ctx, dsn)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	server, err := pg.ReadServer(ctx, conn)
-	if err != nil {
-		return err
-	}
 	faults := server.Faults()
 	found.Server = &serverReport{
 		Version: fmt.Sprintf("%d.%d", server.Major(), server.Version%10000), Role: server.Role, Ready: len(faults) == 0,
@@ -53,7 +41,7 @@ func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts In
 	if server.MaxSlotWalBytes >= 0 {
 		found.Server.MaxSlotWalBytes = &server.MaxSlotWalBytes
 	}
-	if found.Publications, err = readPublications(ctx, conn, opts.Publication); err != nil {
+	if found.Publications, err = readPublications(ctx, conn, server, opts.Publication); err != nil {
 		return err
 	}
 	if opts.Publication != "" && len(found.Publications) == 0 {
@@ -77,14 +65,21 @@ func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts In
 }
 
 // connectForCatalog turns off compilation, which can take longer than any query on the catalog.
-func connectForCatalog(ctx context.Context, dsn sqldb.DSN) (*pgx.Conn, error) {
+func connectForCatalog(ctx context.Context, dsn sqldb.DSN) (*pgx.Conn, pg.Server, error) {
 	config, err := dsn.PostgresConfig()
 	if err != nil {
-		return nil, err
+		return nil, pg.Server{}, err
 	}
 	config.RuntimeParams["jit"] = "off"
 	conn, err := pgx.ConnectConfig(ctx, config)
-	return conn, sqldb.Classify(err)
+	if err != nil {
+		return nil, pg.Server{}, sqldb.Classify(err)
+	}
+	server, err := pg.ReadServer(ctx, conn)
+	if err != nil {
+		_ = conn.Close(ctx)
+	}
+	return conn, server, err
 }
 
 // collect scans each row of a query into the fields of a T, in their order.
@@ -92,34 +87,6 @@ func collect[T any](ctx context.Context, conn *pgx.Conn, query string, args ...a
 	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
 	values, err := pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 	return values, sqldb.Classify(err)
-}
-
-// lacksIdentity holds for a table c on which the server refuses updates and deletes once they are published.
-// A deferrable primary key does not count as an identity.
-const lacksIdentity = `(c.relkind = 'r' AND c.relreplident <> 'f' AND NOT EXISTS (
-	SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND i.indisvalid AND i.indimmediate
-		AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END))`
-
-// publicationsQuery finds partitions through pg_inherits, since pg_partition_tree would wait for locks.
-const publicationsQuery = `
-SELECT p.pubname, p.puballtables,
-	array_remove(ARRAY[CASE WHEN p.pubinsert THEN 'insert' END, CASE WHEN p.pubupdate THEN 'update' END,
-		CASE WHEN p.pubdelete THEN 'delete' END, CASE WHEN p.pubtruncate THEN 'truncate' END], NULL),
-	cardinality(members), ARRAY(
-		WITH RECURSIVE published(id) AS (
-			SELECT unnest(members)
-			UNION SELECT h.inhrelid FROM published JOIN pg_catalog.pg_inherits h ON h.inhparent = id
-				JOIN pg_catalog.pg_class part ON part.oid = h.inhrelid AND part.relispartition)
-		SELECT format('%I.%I', n.nspname, c.relname)
-		FROM published JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		WHERE (p.pubupdate OR p.pubdelete) AND ` + lacksIdentity + ` ORDER BY 1)
-FROM pg_catalog.pg_publication p,
-	LATERAL (SELECT COALESCE(array_agg(t.relid), '{}') FROM pg_catalog.pg_get_publication_tables(p.pubname::text) t) m(members)
-WHERE $1 IN ('', p.pubname::text) ORDER BY 1`
-
-// readPublications reads the one named, or all.
-func readPublications(ctx context.Context, conn *pgx.Conn, name string) ([]publicationReport, error) {
-	return collect[publicationReport](ctx, conn, publicationsQuery, name)
 }
 
 // addUnreadable names the reported tables that the role can see in the catalog but not select from.

@@ -24,19 +24,16 @@ type member struct {
 	Published     bool
 }
 
-// membersQuery lists the table itself first.
-const membersQuery = `
-WITH RECURSIVE family(id, depth) AS (
+// membersQuery follows publishedTables, and lists the table itself first.
+const membersQuery = `,
+family(id, depth) AS (
 	SELECT c.oid, 0 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname::text = $1 AND c.relname::text = $2
-	UNION SELECT inhrelid, depth + 1 FROM pg_catalog.pg_inherits JOIN family ON inhparent = id),
-published AS (SELECT t.relid FROM pg_catalog.pg_publication p, pg_catalog.pg_get_publication_tables(p.pubname::text) t WHERE p.pubname::text = $3)
+	UNION SELECT inhrelid, depth + 1 FROM pg_catalog.pg_inherits JOIN family ON inhparent = id)
 SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + lacksIdentity + `,
 	EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated <> '' AND NOT a.attisdropped AND (c.relreplident = 'f' OR EXISTS (
 		SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND a.attnum = ANY (i.indkey)
 			AND CASE c.relreplident WHEN 'd' THEN i.indisprimary ELSE i.indisreplident END))),
-	c.oid IN (SELECT relid FROM published) OR c.relkind = 'p' AND EXISTS (
-		SELECT FROM pg_catalog.pg_publication p LEFT JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
-		WHERE p.pubname::text = $3 AND (p.puballtables OR r.prrelid = c.oid))
+	c.oid IN (SELECT published.id FROM published JOIN pg_catalog.pg_publication p ON p.oid = publication WHERE p.pubname::text = $3)
 FROM family JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 ORDER BY depth, 1, 2`
 
@@ -48,20 +45,16 @@ func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.T
 	if len(publication) > longestName {
 		return fault.New(fault.Usage, "a publication's name has at most %d bytes", longestName).Hint("use --publication %s", slotName)
 	}
-	conn, err := connectForCatalog(ctx, dsn)
+	conn, server, err := connectForCatalog(ctx, dsn)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	server, err := pg.ReadServer(ctx, conn)
-	if err != nil {
-		return err
-	}
 	slot, err := pg.ReadSlot(ctx, conn, slotName)
 	if err != nil {
 		return err
 	}
-	existing, err := readPublications(ctx, conn, publication)
+	existing, err := readPublications(ctx, conn, server, publication)
 	if err != nil {
 		return err
 	}
@@ -135,7 +128,7 @@ func publishable(ctx context.Context, conn *pgx.Conn, server pg.Server, tables [
 	var unpublished []member
 	var refusals []error
 	for _, table := range tables {
-		family, err := collect[member](ctx, conn, membersQuery, table.Schema, table.Name, publication)
+		family, err := collect[member](ctx, conn, "WITH RECURSIVE "+publishedTables(server)+membersQuery, table.Schema, table.Name, publication)
 		if err != nil {
 			return nil, err
 		}

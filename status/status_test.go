@@ -178,7 +178,7 @@ func TestTheBarMakesWayForMessages(t *testing.T) {
 	writer := db.Session(t)
 	writer("BEGIN", "INSERT INTO t VALUES (1)")
 	cdc.Env = append(cdc.Env, "TERM=xterm")
-	listen := cdc.Command("listen", "--dsn", db.DSN(), "--slot", "s", "--publication", "p", "--snapshot", "--once", "--capture-only")
+	listen := cdc.Command("listen", "--dsn", db.DSN(), "--slot", "s", "--publication", "p", "--snapshot", "--once", "--capture-only", "--verbose")
 	terminal := bufio.NewReader(startOnTerminal(t, listen))
 	var screen string
 	for !strings.HasSuffix(screen, "\x1b[K\r") {
@@ -188,9 +188,11 @@ func TestTheBarMakesWayForMessages(t *testing.T) {
 		}
 	}
 	wantAll(t, screen, "waiting for open transactions")
+	db.Exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cdc'")
 	writer("COMMIT")
 	rest, _ := terminal.ReadString(0)
 	dbtest.Must(t, listen.Wait())
+	wantAll(t, rest, "trying again")
 	for _, after := range strings.Split(screen+rest, "\x1b[K\r")[1:] {
 		if stillABar := !strings.Contains(after, "\n") && after != ""; !stillABar && !strings.HasPrefix(after, "\x1b[K") {
 			t.Errorf("the bar was not erased before %q", after)
