@@ -1,14 +1,11 @@
 package listen
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/goccy/go-json"
 
 	"cdc/internal/console"
@@ -18,27 +15,35 @@ func (s *summary) print(output io.Writer, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(output).EncodeWithOption(s, json.DisableHTMLEscape())
 	}
-	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-	var text bytes.Buffer
-	fmt.Fprintf(&text, "Slot %s, from %s to %s, through %s\n", s.Slot, s.From, s.To, console.Printable(strings.Join(s.Publications, ", ")))
-	fmt.Fprintf(&text, "  WAL read       %s\n", size(s.WalBytes))
+	page := console.NewPage(output)
+	page.Prose(console.Strong, "Slot "+s.Slot, fmt.Sprintf(", from %s to %s, through %s", s.From, s.To, strings.Join(s.Publications, ", ")))
+	page.Prose(console.Plain, "  WAL read       ", page.Size(s.WalBytes))
 	if s.UnreadWalBytes > 0 {
-		fmt.Fprintf(&text, "  not read       %s, past --max-wal\n", size(s.UnreadWalBytes))
+		page.Prose(console.Caution, "  not read       ", page.Size(s.UnreadWalBytes)+", past --max-wal")
 	}
-	fmt.Fprintf(&text, "  published      %s of rows: %s events in %s transactions\n", size(s.Bytes), humanize.Comma(s.Events), humanize.Comma(s.Transactions))
-	fmt.Fprintf(&text, "  not published  %s (%d%%): other tables, indexes, page images, vacuum\n", size(s.UnpublishedWalBytes), 100*s.UnpublishedWalBytes/max(s.WalBytes, 1))
+	page.Prose(console.Plain, "  published      ", fmt.Sprintf("%s of rows: %s events in %s transactions", page.Size(s.Bytes), page.Count(s.Events), page.Count(s.Transactions)))
+	page.Prose(console.Plain, "  not published  ", fmt.Sprintf("%s (%d%%): other tables, indexes, page images, vacuum", page.Size(s.UnpublishedWalBytes), 100*s.UnpublishedWalBytes/max(s.WalBytes, 1)))
+
+	var tables, transactions [][]console.Cell
+	for _, row := range s.Tables {
+		tables = append(tables, row.cells(page, row.Schema+"."+row.Table, row.Operation))
+	}
+	for _, row := range s.LargestTransactions {
+		transactions = append(transactions, row.cells(page, fmt.Sprint(row.TransactionID), row.CommitTimestamp.Format(time.RFC3339)))
+	}
 	if s.Events > 0 {
-		columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(columns, "\nTABLE\tOPERATION\tEVENTS\tBYTES")
-		for _, row := range s.Tables {
-			fmt.Fprintf(columns, "%s\t%s\t%s\t%s\n", console.Printable(row.Schema+"."+row.Table), row.Operation, humanize.Comma(row.Events), size(row.Bytes))
-		}
-		fmt.Fprintln(columns, "\nLARGEST TRANSACTIONS\tCOMMITTED\tEVENTS\tBYTES")
-		for _, row := range s.LargestTransactions {
-			fmt.Fprintf(columns, "%d\t%s\t%s\t%s\n", row.TransactionID, row.CommitTimestamp.Format(time.RFC3339), humanize.Comma(row.Events), size(row.Bytes))
-		}
-		_ = columns.Flush() // into memory
+		page.Gap()
+		page.Table(tallyColumns("TABLE", "OPERATION"), tables)
+		page.Gap()
+		page.Table(tallyColumns("LARGEST TRANSACTIONS", "COMMITTED"), transactions)
 	}
-	_, err := text.WriteTo(output)
-	return err
+	return page.Flush()
+}
+
+func tallyColumns(first, second string) []console.Column {
+	return []console.Column{{Title: first}, {Title: second}, {Title: "EVENTS", Figure: true}, {Title: "BYTES", Figure: true}}
+}
+
+func (t tally) cells(page *console.Page, first, second string) []console.Cell {
+	return []console.Cell{{Text: first}, {Text: second}, {Text: page.Count(t.Events)}, {Text: page.Size(t.Bytes)}}
 }

@@ -8,8 +8,6 @@ import (
 	"cdc/ack"
 )
 
-func init() { commands = append(commands, ackCommand) }
-
 func ackCommand() *cli.Command {
 	var options ack.Options
 	return &cli.Command{

@@ -11,8 +11,6 @@ import (
 	"cdc/internal/fault"
 )
 
-var commands []func() *cli.Command
-
 // commandHelp puts the description last, so that help ends in its example.
 const commandHelp = `{{.HelpName}}: {{.Usage}}
 
@@ -40,14 +38,16 @@ again and again until they are acknowledged.
 		DisableSliceFlagSeparator: true,
 		EnableBashCompletion:      true,
 	}
-	for _, build := range commands {
-		command := build()
+	app.Commands = []*cli.Command{
+		listenCommand(), pollCommand(), readCommand(), ackCommand(), statusCommand(), resetCommand(),
+		inspectCommand(), peekCommand(), applyCommand(), publishCommand(), manualCommand(),
+	}
+	for _, command := range app.Commands {
 		command.Flags = append(command.Flags, logFlags()...)
 		command.OnUsageError = usageError
 		command.HideHelpCommand = true
 		command.Before = prepare
 		command.CustomHelpTemplate = commandHelp
-		app.Commands = append(app.Commands, command)
 	}
 	return app
 }

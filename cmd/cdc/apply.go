@@ -8,8 +8,6 @@ import (
 	"cdc/internal/apply"
 )
 
-func init() { commands = append(commands, applyCommand) }
-
 func applyCommand() *cli.Command {
 	var opts apply.Options
 	return &cli.Command{

@@ -8,8 +8,6 @@ import (
 	"cdc/status"
 )
 
-func init() { commands = append(commands, inspectCommand) }
-
 func inspectCommand() *cli.Command {
 	opts := status.InspectOptions{Format: "text"}
 	return &cli.Command{

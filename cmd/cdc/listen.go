@@ -11,8 +11,6 @@ import (
 	"cdc/listen"
 )
 
-func init() { commands = append(commands, listenCommand) }
-
 func listenCommand() *cli.Command {
 	var options run.Options
 	settings := &options.Request.Settings

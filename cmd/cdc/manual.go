@@ -13,8 +13,6 @@ import (
 	"cdc/internal/fault"
 )
 
-func init() { commands = append(commands, manualCommand) }
-
 // The library's own man page omits descriptions, and its bash and zsh completions run
 // the half-typed command, so these are templates over the command tree.
 //

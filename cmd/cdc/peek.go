@@ -12,8 +12,6 @@ import (
 	"cdc/listen"
 )
 
-func init() { commands = append(commands, peekCommand) }
-
 func peekCommand() *cli.Command {
 	options := listen.PeekOptions{MaxWAL: 1 << 30}
 	var format string

@@ -13,8 +13,6 @@ import (
 	"cdc/poll"
 )
 
-func init() { commands = append(commands, pollCommand) }
-
 func pollCommand() *cli.Command {
 	var options run.Options
 	settings := &options.Request.Settings

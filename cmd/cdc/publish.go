@@ -9,8 +9,6 @@ import (
 	"cdc/internal/publish"
 )
 
-func init() { commands = append(commands, publishCommand) }
-
 func publishCommand() *cli.Command {
 	var opts publish.Options
 	return &cli.Command{

@@ -7,8 +7,6 @@ import (
 	"cdc/internal/run"
 )
 
-func init() { commands = append(commands, readCommand) }
-
 func readCommand() *cli.Command {
 	var dir, name string
 	var options deliver.Options

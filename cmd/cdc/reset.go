@@ -7,8 +7,6 @@ import (
 	"cdc/internal/fault"
 )
 
-func init() { commands = append(commands, resetCommand) }
-
 func resetCommand() *cli.Command {
 	var dir, name string
 	var acceptGap, resync bool

@@ -10,8 +10,6 @@ import (
 	"cdc/status"
 )
 
-func init() { commands = append(commands, statusCommand) }
-
 func statusCommand() *cli.Command {
 	opts := status.Options{Format: "table"}
 	var maxPendingAge time.Duration
