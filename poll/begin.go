@@ -51,6 +51,7 @@ func (p *poller) begin(ctx context.Context) (err error) {
 		return err
 	}
 	if p.state.Copy == nil {
+		p.justDescribed = true
 		p.recorder.Ready(capture.Polling)
 	}
 	return nil
@@ -89,6 +90,7 @@ func (p *poller) load(ctx context.Context) error {
 		return err
 	}
 	if restart == "" {
+		p.stored = blob[:len(blob)-len(changes)]
 		return nil
 	}
 	p.state.PrimaryKey = slices.Equal(p.shape.described.Key, p.settings.Key)
@@ -206,6 +208,10 @@ func (p *poller) adopt(ctx context.Context) error {
 
 // refresh reads the catalog again, and returns errAgain if the table has changed.
 func (p *poller) refresh(ctx context.Context) error {
+	if p.justDescribed {
+		p.justDescribed = false
+		return nil
+	}
 	found, err := p.describe(ctx)
 	if err != nil {
 		return err

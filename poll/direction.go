@@ -98,7 +98,7 @@ func (p *poller) verifyLandmarks(ctx context.Context, rewritten bool) (cause str
 	}
 	// Rows that change without their cursor are usual in an open span, and are what a reconcile is for.
 	allReplaced := replaced > 1 && replaced == len(marks) && p.compare(marks[0].At[0], p.state.Floor[0]) <= 0 && !p.state.Complete
-	if rewritten && gone+replaced > 0 || allReplaced && len(p.state.Spans) == 0 {
+	if rewritten && gone+replaced > 0 || allReplaced {
 		return "its newest rows are not those that were delivered, as after a restore or a TRUNCATE", nil
 	}
 	return "", nil
@@ -179,32 +179,33 @@ func (p *poller) renewLandmark(r row, fingerprint uint64) {
 }
 
 // findStragglers delivers rows that have a higher key than any before, but a cursor below the floor.
-// They show a cursor that has gone back while the old rows remain.
+// They show a cursor that has gone back while the old rows remain. The last row tells whether to look, so others are not read a third time.
 func (p *poller) findStragglers(ctx context.Context, _ view) error {
-	if p.shape.byKey[0] == p.shape.cursor() {
+	state, cursor := p.state, p.shape.cursor()
+	if p.shape.byKey[0] == cursor {
 		return nil
 	}
-	state := p.state
-	top, err := p.last(ctx, query{order: p.shape.byKey})
-	if err != nil {
+	if err := p.read(ctx, query{order: p.shape.byKey, newestFirst: true, limit: 1}, &p.scratch); err != nil || p.scratch.len() == 0 {
 		return err
 	}
-	if state.Floor != nil && state.TopKey != nil && top != nil && !state.Given && !top.equal(state.TopKey) {
+	last := p.scratch.last()
+	top := last.positionIn(p.shape.byKey)
+	isBehind := state.Floor != nil && last[cursor.sortIndex].State == codec.Present && p.compare(last[cursor.sortIndex].Text, state.Floor[0]) <= 0
+	if isBehind && state.TopKey != nil && !state.Given && !top.equal(state.TopKey) {
 		q := query{order: p.shape.byKey, after: state.TopKey, through: top, ceiling: state.Floor[0]}
-		err = p.scan(ctx, q, nil, eachRow(func(r row) error {
+		err := p.scan(ctx, q, nil, eachRow(func(r row) error {
 			before := p.delivered
-			if err := p.offerAgain(r, nil); err != nil || p.delivered == before || p.compare(r[p.shape.cursor().sortIndex].Text, q.ceiling) == 0 {
-				return err
-			}
-			if !state.Complete {
+			err := p.offerAgain(r, nil)
+			if p.delivered > before && !state.Complete && p.compare(r[cursor.sortIndex].Text, q.ceiling) < 0 {
 				p.warnOnce(fmt.Sprintf("a new row of %s has a cursor further back than --overlap allows; it is delivered, but an update like that would be missed", p.shape.name()),
 					"if "+p.settings.Cursor+" can go back or commit that late: "+p.pollCommand("reconcile", "1h"))
 			}
-			return nil
+			return err
 		}))
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		state.TopKey = top
-	}
-	return err
+	state.TopKey = top
+	return nil
 }

@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,9 +11,16 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
+	"cdc/journal"
 )
 
-func TestMain(m *testing.M) { cdctest.Main(m) }
+func TestMain(m *testing.M) {
+	// Most of these tests wait for a clock, not for a processor. The command line can still say otherwise.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	cdctest.Main(m)
+}
 
 // bench is a database with a table t, and a capture of it through a role that has SELECT alone.
 type bench struct {
@@ -207,4 +215,22 @@ func (b *bench) raiseFloor(write string, events *[]cdctest.Event) {
 	if open := b.report().OpenRange; open != nil && open.From == "" {
 		b.Fatal("the floor has not risen")
 	}
+}
+
+func (b *bench) journal() *journal.Journal { return must(capture.Open(b.cdc.Dir, "t")).Journal }
+
+func (b *bench) editState(change func(*state)) { editState(b, b.journal(), change) }
+
+// editState changes what the last run stored.
+func editState(t testing.TB, stored *journal.Journal, change func(*state)) {
+	s, changes, err := decodeState(must(stored.State(must(stored.Head()))))
+	dbtest.Must(t, err)
+	change(s)
+	writeState(t, stored, append(must(s.encode()), changes...))
+}
+
+func writeState(t testing.TB, stored *journal.Journal, blob []byte) {
+	writer := must(stored.NewWriter())
+	dbtest.Must(t, writer.Commit(writer.Head().Position, nil, blob))
+	dbtest.Must(t, writer.Close())
 }

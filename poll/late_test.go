@@ -210,26 +210,3 @@ func TestADateKeepsTodayOpen(t *testing.T) {
 		b.expect("id", "2")
 	})
 }
-
-// editState changes what the last run stored.
-func (b *bench) editState(change func(*state)) {
-	b.rewriteState(func(blob []byte) []byte {
-		s, changes, err := decodeState(blob)
-		dbtest.Must(b, err)
-		change(s)
-		blob, err = s.encode()
-		dbtest.Must(b, err)
-		return append(blob, changes...)
-	})
-}
-
-func (b *bench) rewriteState(change func([]byte) []byte) {
-	c, err := capture.Open(b.cdc.Dir, "t")
-	dbtest.Must(b, err)
-	writer, err := c.Journal.NewWriter()
-	dbtest.Must(b, err)
-	blob, err := c.Journal.State(writer.Head())
-	dbtest.Must(b, err)
-	dbtest.Must(b, writer.Commit(writer.Head().Position, nil, change(blob)))
-	dbtest.Must(b, writer.Close())
-}

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"syscall"
 
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
+
+	"cdc/internal/vfs"
 )
 
 // errLedgerLost says that the ledger's file cannot be trusted.
@@ -22,13 +24,6 @@ var (
 	entriesBucket = []byte("entries")
 	chunksBucket  = []byte("chunks")
 	stampBucket   = []byte("stamp")
-)
-
-// The kinds of change. Each is followed by a key and a value, both sized; an empty value removes an entry.
-const (
-	changeEntry   = 'e'
-	changeChunk   = 'c'
-	changeNoChunk = 'x'
 )
 
 // stamp names a ledger and counts its commits.
@@ -58,7 +53,11 @@ func createLedger(path string) (*ledger, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return openLedger(path, stamp{}, nil)
+	l, err := openLedger(path, stamp{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return l, vfs.Disk.SyncDir(filepath.Dir(path))
 }
 
 // openLedger opens the ledger that the journal's last commit names, and redoes that commit's changes if the file lacks them.
@@ -66,7 +65,7 @@ func openLedger(path string, want stamp, changes []byte) (*ledger, error) {
 	l := &ledger{path: path, pending: map[string][]byte{}}
 	var found []byte
 	err := l.guard(func() (err error) {
-		if l.db, err = bbolt.Open(path, 0o600, &bbolt.Options{FreelistType: bbolt.FreelistMapType}); err != nil {
+		if l.db, err = openFile(path); err != nil {
 			return err
 		}
 		return l.db.View(func(tx *bbolt.Tx) error {
@@ -89,6 +88,10 @@ func openLedger(path string, want stamp, changes []byte) (*ledger, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+func openFile(path string) (*bbolt.DB, error) {
+	return bbolt.Open(path, 0o600, &bbolt.Options{FreelistType: bbolt.FreelistMapType})
 }
 
 // guard tells damage from a failure of the disk. bbolt panics on a damaged page, or reads past its mapping.
@@ -179,105 +182,6 @@ func (l *ledger) get(key []byte) (found entry, known bool, err error) {
 		return nil
 	})
 	return found, known, err
-}
-
-func (l *ledger) put(key []byte, e entry) {
-	var room [40]byte
-	l.change(changeEntry, key, seal(e.append(room[:0]), 0, key))
-}
-
-func (l *ledger) remove(key []byte) { l.change(changeEntry, key, nil) }
-
-func (l *ledger) addChunk(number int64, c chunk) {
-	key := binary.BigEndian.AppendUint64(nil, uint64(number))
-	l.change(changeChunk, key, seal(c.append(nil), 0, key))
-}
-
-func (l *ledger) removeChunks() { l.change(changeNoChunk, nil, nil) }
-
-func (l *ledger) change(kind byte, key, value []byte) {
-	l.changes = appendSized(appendSized(append(l.changes, kind), key), value)
-	if kind == changeEntry {
-		l.pending[string(key)] = l.changes[len(l.changes)-len(value):]
-		if l.lastChanged.jumpsTo(key) {
-			l.jumps++
-		}
-	}
-}
-
-// crowded reports whether storing more changes at once would take too much memory.
-func (l *ledger) crowded() bool { return len(l.pending) >= 32<<10 || l.jumps >= 1000 }
-
-// store writes the changes to the file. They must be in the journal already.
-func (l *ledger) store(now stamp) error {
-	l.endReading()
-	err := l.guard(func() error {
-		return l.db.Update(func(tx *bbolt.Tx) error {
-			l.size = tx.Size()
-			if err := applyChanges(tx, l.changes); err != nil {
-				return err
-			}
-			bucket, err := tx.CreateBucketIfNotExists(stampBucket)
-			if err != nil {
-				return err
-			}
-			return bucket.Put(stampBucket, now.bytes())
-		})
-	})
-	if err == nil {
-		l.touch(256)
-	}
-	l.changes, l.jumps = l.changes[:0], 0
-	clear(l.pending)
-	return err
-}
-
-func applyChanges(tx *bbolt.Tx, changes []byte) error {
-	var entries [][2][]byte
-	for len(changes) > 0 {
-		kind := changes[0]
-		key, rest, _ := cutSized(changes[1:])
-		value, rest, ok := cutSized(rest)
-		var err error
-		switch changes = rest; {
-		case ok && kind == changeEntry:
-			entries = append(entries, [2][]byte{key, value})
-		case ok && kind == changeChunk:
-			err = putAll(tx, chunksBucket, [][2][]byte{{key, value}})
-		case !ok || kind != changeNoChunk:
-			err = errors.New("the journal's copy of its last changes is malformed")
-		case tx.Bucket(chunksBucket) != nil:
-			err = tx.DeleteBucket(chunksBucket)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	// bbolt splits a page only at the commit, so keys out of order would cost quadratic time.
-	slices.SortStableFunc(entries, func(a, b [2][]byte) int { return bytes.Compare(a[0], b[0]) })
-	return putAll(tx, entriesBucket, entries)
-}
-
-func putAll(tx *bbolt.Tx, name []byte, pairs [][2][]byte) error {
-	if len(pairs) == 0 {
-		return nil
-	}
-	bucket, err := tx.CreateBucketIfNotExists(name)
-	if err != nil {
-		return err
-	}
-	bucket.FillPercent = 0.9
-	for _, pair := range pairs {
-		if len(pair[1]) == 0 {
-			err = bucket.Delete(pair[0])
-		} else {
-			err = bucket.Put(pair[0], pair[1])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // sweep calls visit for up to limit stored entries from a key on, but for none with a change pending. It returns where to go on, or nil.

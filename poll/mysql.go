@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/capture"
+	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
@@ -56,7 +57,7 @@ func (m *mysql) refine(ctx context.Context, s *session, shape *shape) error {
 	// MariaDB's JSON is a longtext with a check, which the catalog hides from a role that can only read.
 	var definition string
 	err := s.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+shape.quotedName).Scan(new(string), &definition)
-	if sqldb.FromServer(err) {
+	if fault.StatusOf(sqldb.Classify(err)) == fault.Usage {
 		return nil // a role that may read only some columns may not see the definition either
 	}
 	for i, column := range shape.columns {

@@ -3,12 +3,16 @@ package poll
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"cdc/codec"
 )
 
 // pageBytes cuts a page of wide rows short, so that memory does not grow with --page-size.
-const pageBytes = 4 << 20
+const pageBytes = 6 << 20
+
+// valueBytes is what a value takes beside its text.
+const valueBytes = 32
 
 // row holds a value for each selected column, and after them the sort values that differ from their column's text.
 type row []codec.Value
@@ -19,6 +23,7 @@ type page struct {
 	values []codec.Value
 	text   []byte
 	more   bool // the query may have rows beyond these
+	took   time.Duration
 }
 
 func (p *page) reset(width int) {
@@ -31,7 +36,7 @@ func (p *page) reset(width int) {
 func (p *page) len() int      { return len(p.values) / p.width }
 func (p *page) row(i int) row { return p.values[i*p.width : (i+1)*p.width] }
 func (p *page) last() row     { return p.row(p.len() - 1) }
-func (p *page) full() bool    { return len(p.text) >= pageBytes }
+func (p *page) full() bool    { return len(p.text)+valueBytes*len(p.values) >= pageBytes }
 
 func (p *page) addNull() { p.values = append(p.values, codec.Value{State: codec.Null}) }
 

@@ -49,14 +49,16 @@ type poller struct {
 	state    *state
 	ledger   *ledger
 
-	stored      []byte // the state at the last commit
-	committedAt time.Time
-	polledAt    time.Time
-	verifiedAt  time.Time // when the landmarks were last looked up
-	fileVersion int64     // SQLite's count of commits
-	roomChecked bool      // the page in hand may add events
-	delivered   int64
-	seen        slotSet // during a reconcile, the rows found so far
+	stored           []byte // the state at the last commit
+	committedAt      time.Time
+	polledAt         time.Time
+	verifiedAt       time.Time // when the landmarks were last looked up
+	fileVersion      int64     // SQLite's count of commits
+	justDescribed    bool      // the first poll need not read the catalog again
+	roomChecked      bool      // the page in hand may add events
+	hasCommittedRows bool
+	delivered        int64
+	seen             slotSet // during a reconcile, the rows found so far
 
 	key, digest []byte
 	sparePages  []*[2]page

@@ -146,7 +146,8 @@ func (p *poller) add(event *codec.Event) error {
 // endPage follows each page, once the state has moved past it.
 func (p *poller) endPage() error {
 	p.roomChecked = false
-	if time.Since(p.committedAt) < commitEvery && p.recorder.Uncommitted() < commitBytes && !p.ledger.crowded() {
+	firstRows := p.delivered > 0 && !p.hasCommittedRows // they wait for nothing
+	if !firstRows && time.Since(p.committedAt) < commitEvery && p.recorder.Uncommitted() < commitBytes && !p.ledger.crowded() {
 		return nil
 	}
 	return p.commit()
@@ -173,9 +174,7 @@ func (p *poller) commit() error {
 			return err
 		}
 	}
-	if p.delivered > 0 { // the first rows wait for nothing
-		p.committedAt = time.Now()
-	}
+	p.committedAt, p.hasCommittedRows = time.Now(), p.delivered > 0
 	p.report()
 	return nil
 }

@@ -2,7 +2,15 @@ package poll
 
 import (
 	"context"
+	"slices"
 	"time"
+)
+
+const (
+	// stepRows is how many rows are handled between two chances to commit, however large a page is.
+	stepRows = 1000
+	// slowPage is the time from which a page that the server must sort is worth doubling.
+	slowPage = 50 * time.Millisecond
 )
 
 // scan reads a query a page at a time, the next while visit handles the last.
@@ -23,22 +31,14 @@ func (p *poller) scan(ctx context.Context, q query, interlude func(context.Conte
 		pause := interlude != nil && !p.recorder.Once && time.Since(p.polledAt) >= p.interval()
 		fetched := make(chan error, 1)
 		if current.more {
-			q.after, q.limit = current.last().positionIn(q.order), min(wanted, 2*q.limit)
-			if current.full() {
-				q.limit = current.len()
-			}
+			q.after, q.limit = current.last().positionIn(q.order), p.nextLimit(q, current, wanted)
 		}
 		if current.more && !pause {
 			go func() { fetched <- p.read(ctx, q, next) }()
 		} else {
 			fetched <- nil
 		}
-		var err error
-		if current.len() > 0 {
-			if err = visit(current); err == nil {
-				err = p.endPage()
-			}
-		}
+		err := p.visitInSteps(current, visit)
 		if readErr := <-fetched; err == nil {
 			err = readErr
 		}
@@ -52,6 +52,29 @@ func (p *poller) scan(ctx context.Context, q query, interlude func(context.Conte
 		}
 		current, next = next, current
 	}
+}
+
+// nextLimit shrinks pages of wide rows. It grows slow pages that no index puts in order, for each of which the server sorts the same rows again.
+func (p *poller) nextLimit(q query, last *page, wanted int) int {
+	switch {
+	case last.full():
+		return last.len()
+	case last.took > slowPage && wanted >= stepRows && !p.shape.isIndexed(q.order):
+		return min(2*q.limit, max(wanted, 32*stepRows))
+	}
+	return max(q.limit, min(2*q.limit, wanted))
+}
+
+func (p *poller) visitInSteps(rows *page, visit func(*page) error) error {
+	for values := range slices.Chunk(rows.values, stepRows*rows.width) {
+		if err := visit(&page{width: rows.width, values: values}); err != nil {
+			return err
+		}
+		if err := p.endPage(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *poller) borrowPages() *[2]page {

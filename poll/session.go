@@ -155,6 +155,7 @@ func (s *session) raw(ctx context.Context, work func(ctx context.Context, conn a
 // read fills the page with the query's rows.
 func (s *session) read(ctx context.Context, q query, into *page) error {
 	into.reset(s.shape.width)
+	defer func(start time.Time) { into.took = time.Since(start) }(time.Now())
 	return s.raw(ctx, func(ctx context.Context, conn any) error {
 		for _, stmt := range s.statements(q) {
 			if err := s.engine.read(ctx, s, conn, stmt, q.limit, into); err != nil {

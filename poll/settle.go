@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -187,7 +188,10 @@ func (p *poller) reread(ctx context.Context, i int) error {
 
 // forget removes the entries that no open span needs.
 func (p *poller) forget(ctx context.Context, settled uint64) (err error) {
-	for from := []byte{}; from != nil && !p.state.Complete && err == nil; {
+	if p.state.Complete {
+		return nil
+	}
+	for from := []byte{}; from != nil; {
 		from, err = p.ledger.sweep(from, sweepEntries, func(key []byte, e entry) {
 			if e.span <= settled {
 				p.ledger.remove(key)
@@ -196,11 +200,14 @@ func (p *poller) forget(ctx context.Context, settled uint64) (err error) {
 		if err == nil {
 			err = p.endPage()
 		}
-		if err == nil {
-			err = ctx.Err()
+		if err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
 		}
 	}
-	return err
+	if err := p.commit(); err != nil {
+		return err
+	}
+	return p.ledger.shrink()
 }
 
 // glance reads the newest rows again before their span is due, which only gets late rows out sooner.

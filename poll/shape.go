@@ -107,6 +107,13 @@ func isUnique(table *sqldb.Table, columns ...string) bool {
 	})
 }
 
+// isIndexed reports whether an index has the rows in this order.
+func (s *shape) isIndexed(order []term) bool {
+	return slices.ContainsFunc(s.described.Indexes, func(index sqldb.Index) bool {
+		return slices.EqualFunc(index.Columns[:min(len(order), len(index.Columns))], order, func(name string, t term) bool { return name == t.column.Name })
+	})
+}
+
 // basis describes all that gives positions and the ledger's keys their meaning. Widening an integer does not change it.
 func (s *shape) basis() string {
 	text := s.quotedName

@@ -74,7 +74,7 @@ func (*sqlite) sortValue(column *sqldb.Column, text string, quoted bool) ([]byte
 	switch {
 	case column.BaseID == pgtype.BoolOID && (text == "t" || text == "f"):
 		return []byte{kindNumber, '0' + byte(strings.Index("ft", text))}, nil
-	case !quoted:
+	case !quoted || column.Type == "" && isNumber(text): // the output quotes all values of a column without a type
 		return append([]byte{kindNumber}, text...), nil
 	case column.BaseID == pgtype.ByteaOID:
 		return hex.AppendDecode([]byte{kindBlob}, []byte(strings.TrimPrefix(text, `\x`)))

@@ -18,36 +18,65 @@ func TestMicrosecondsAreKept(t *testing.T) {
 	})
 }
 
-func TestTimeZonesChangeNothing(t *testing.T) {
+func TestServerTimeZones(t *testing.T) {
 	t.Parallel()
 	for _, engine := range mysqlEngines {
 		server := dbtest.NewMySQL(t, engine)
-		for kind, zone := range map[string][2]string{"datetime(6)": {"", ""}, "timestamp(6)": {"+00", "Z"}} {
-			b := newBench(t, server.Database(t))
-			b.sql("SET GLOBAL time_zone='+02:00'", "SET time_zone='+00:00'", "CREATE TABLE t (id int PRIMARY KEY, u "+kind+")", "INSERT INTO t VALUES (1,'2025-03-01 08:00:00')")
-			b.cdc.Env = append(b.cdc.Env, "TZ=Asia/Tokyo")
-			b.expect("id", "1")
-			b.sql("SET GLOBAL time_zone='-07:00'", "SET time_zone='+00:00'", "INSERT INTO t VALUES (2,'2025-03-01 08:10:00')")
-			b.cdc.Env = append(b.cdc.Env, "TZ=America/Denver")
-			b.contains(b.run("--format", "rows", "--auto-ack=false").Want(0).Stdout, `"u":"2025-03-01T08:10:00`+zone[1]+`"`)
-			b.expect("id/u", "2/2025-03-01 08:10:00"+zone[0])
+		for name, test := range map[string]func(*testing.T, *dbtest.MySQLServer){
+			"a change": zoneChanges, "daylight saving": daylightSaving, "local stamps": localStamps,
+		} {
+			t.Run(string(engine)+"/"+name, func(t *testing.T) { test(t, server) })
 		}
 	}
 }
 
-func TestDaylightSavingChangesNothing(t *testing.T) {
-	t.Setenv("TZ", "Europe/Berlin") // for the server
-	for _, engine := range mysqlEngines {
-		server := dbtest.NewMySQL(t, engine)
-		for _, streamed := range []bool{false, true} {
-			b := newBench(t, server.Database(t))
-			b.equal(b.db.Value(t, "SELECT CONVERT_TZ('2025-10-26 00:45:00', '+00:00', 'SYSTEM')"), "2025-10-26 02:45:00")
-			if b.sql("CREATE TABLE t (id int PRIMARY KEY, u timestamp(6) NULL, wall datetime)"); streamed {
-				b.expect("", "")
-			}
-			b.sql("SET time_zone='+00:00'", "INSERT INTO t VALUES (1,'2025-10-26 00:45:00','2025-03-30 02:30:00'),(2,'2025-10-26 01:15:00','2025-10-26 02:30:00')")
-			b.expect("id/u/wall", "1/2025-10-26 00:45:00+00/2025-03-30 02:30:00 2/2025-10-26 01:15:00+00/2025-10-26 02:30:00")
+func zoneChanges(t *testing.T, server *dbtest.MySQLServer) {
+	for kind, zone := range map[string][2]string{"datetime(6)": {"", ""}, "timestamp(6)": {"+00", "Z"}} {
+		b := newBench(t, server.Database(t))
+		b.sql("SET GLOBAL time_zone='+02:00'", "SET time_zone='+00:00'", "CREATE TABLE t (id int PRIMARY KEY, u "+kind+")", "INSERT INTO t VALUES (1,'2025-03-01 08:00:00')")
+		b.cdc.Env = append(b.cdc.Env, "TZ=Asia/Tokyo")
+		b.expect("id", "1")
+		b.sql("SET GLOBAL time_zone='-07:00'", "SET time_zone='+00:00'", "INSERT INTO t VALUES (2,'2025-03-01 08:10:00')")
+		b.cdc.Env = append(b.cdc.Env, "TZ=America/Denver")
+		b.contains(b.run("--format", "rows", "--auto-ack=false").Want(0).Stdout, `"u":"2025-03-01T08:10:00`+zone[1]+`"`)
+		b.expect("id/u", "2/2025-03-01 08:10:00"+zone[0])
+	}
+}
+
+func daylightSaving(t *testing.T, server *dbtest.MySQLServer) {
+	server.Admin.Exec(t, "INSERT INTO time_zone VALUES (1,'N')", "INSERT INTO time_zone_name VALUES ('Europe/Berlin',1)",
+		"INSERT INTO time_zone_transition_type VALUES (1,0,3600,0,'CET'),(1,1,7200,1,'CEST')",
+		"INSERT INTO time_zone_transition VALUES (1,1743296400,1),(1,1761440400,0)", "SET GLOBAL time_zone='Europe/Berlin'")
+	for _, streamed := range []bool{false, true} {
+		b := newBench(t, server.Database(t))
+		b.equal(b.db.Value(t, "SELECT CONVERT_TZ('2025-10-26 01:15:00', '+00:00', @@global.time_zone)"), "2025-10-26 02:15:00")
+		if b.sql("CREATE TABLE t (id int PRIMARY KEY, u timestamp(6) NULL, wall datetime)"); streamed {
+			b.expect("", "")
 		}
+		b.sql("SET time_zone='+00:00'", "INSERT INTO t VALUES (1,'2025-10-26 00:45:00','2025-03-30 02:30:00'),(2,'2025-10-26 01:15:00','2025-10-26 02:30:00')")
+		b.expect("id/u/wall", "1/2025-10-26 00:45:00+00/2025-03-30 02:30:00 2/2025-10-26 01:15:00+00/2025-10-26 02:30:00")
+	}
+}
+
+// localStamps finds the present in the server's zone: the head takes a row of now, and not one of an hour ahead.
+func localStamps(t *testing.T, server *dbtest.MySQLServer) {
+	for _, zone := range []string{"'+09:00'", "'-07:00'"} {
+		b := newBench(t, server.Database(t))
+		b.sql("SET GLOBAL time_zone="+zone, "SET time_zone="+zone, "CREATE TABLE t (id int PRIMARY KEY, u datetime(6) ON UPDATE current_timestamp(6))",
+			"INSERT INTO t VALUES (1,now(6)),(2,now(6) + INTERVAL 1 HOUR)")
+		b.expect("id", "1 2")
+		b.contains(string(b.report().Position), `"pk":[1]`)
+	}
+}
+
+func TestLocalStampsOnPostgres(t *testing.T) {
+	t.Parallel()
+	for _, zone := range []string{"'Asia/Tokyo'", "'America/Denver'"} {
+		b := newBench(t, dbtest.PostgreSQL.Database(t))
+		b.sql("ALTER DATABASE "+b.db.Name+" SET timezone="+zone, "SET timezone="+zone, "CREATE TABLE t (id int PRIMARY KEY, u timestamp DEFAULT now())",
+			"INSERT INTO t VALUES (1,now()),(2,now() + interval '1 hour')")
+		b.expect("id", "1 2")
+		b.contains(string(b.report().Position), `"pk":[1]`)
 	}
 }
 

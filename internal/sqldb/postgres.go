@@ -32,8 +32,8 @@ var libpqVariables = map[string]string{
 var pinnedSettings = map[string]string{
 	"client_encoding": "UTF8", "datestyle": "ISO, MDY", "timezone": "UTC", "intervalstyle": "postgres",
 	"extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C", "standard_conforming_strings": "on",
-	"default_transaction_isolation": "read committed",
-	"statement_timeout":             "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
+	"default_transaction_isolation": "read committed", "jit": "off",
+	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
 }
 
 // keywords are libpq's connection settings.
