@@ -52,7 +52,7 @@ func (p *poller) wentBack(ctx context.Context, v view, fallen, rewritten bool) (
 		return "the source's clock went back", nil
 	}
 	if fallen || rewritten || time.Since(p.verifiedAt) >= p.overlap() {
-		if cause, err = p.verifyLandmarks(ctx, rewritten); cause != "" || err != nil {
+		if cause, err = p.verifyLandmarks(ctx, fallen, rewritten); cause != "" || err != nil {
 			return cause, err
 		}
 	}
@@ -75,9 +75,12 @@ func (l landmark) matches(fingerprint uint64) bool {
 }
 
 // verifyLandmarks looks up the last rows delivered. Each should be as it was, have a higher cursor, or be gone.
-func (p *poller) verifyLandmarks(ctx context.Context, rewritten bool) (cause string, err error) {
+func (p *poller) verifyLandmarks(ctx context.Context, fallen, rewritten bool) (cause string, err error) {
 	p.verifiedAt = time.Now()
-	marks := p.state.Landmarks[max(len(p.state.Landmarks)-landmarksChecked, 0):]
+	marks := p.state.Landmarks
+	if !fallen {
+		marks = marks[max(len(marks)-landmarksChecked, 0):]
+	}
 	gone, replaced := 0, 0
 	for _, mark := range marks {
 		r, err := p.find(ctx, p.shape.keyIn(mark.At))
