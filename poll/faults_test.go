@@ -125,7 +125,7 @@ func TestASlowQueryIsNotALostConnection(t *testing.T) {
 				"ALTER DATABASE "+b.db.Name+" SET statement_timeout='100ms'", "ALTER DATABASE "+b.db.Name+" SET idle_in_transaction_session_timeout='100ms'")
 		} else {
 			b.sql("CREATE FUNCTION nap() RETURNS int NO SQL SQL SECURITY INVOKER RETURN sleep("+seconds+")", "CREATE SQL SECURITY INVOKER VIEW t AS SELECT id, nap() AS nap FROM s",
-				"GRANT EXECUTE ON FUNCTION nap TO "+b.dsn[:strings.Index(b.dsn, "@")])
+				"GRANT EXECUTE ON FUNCTION nap TO "+strings.Split(b.dsn, "@")[0])
 			b.dsn += "?" + map[dbtest.Engine]string{dbtest.MariaDB: "max_statement_time=0.1", dbtest.MySQL: "max_execution_time=100"}[b.db.Engine]
 		}
 		result := b.run("--key", "id", "--cursor", "none", "--reconcile", "1h", "--page-size", "9").Want(0)

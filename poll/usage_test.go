@@ -91,7 +91,8 @@ func TestFirstRunWarnings(t *testing.T) {
 		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL, version int NOT NULL DEFAULT 1)", "INSERT INTO t (id,u) VALUES (1,1),(2,2)")
 		b.run("-c", "counter", "--cursor", "version").Want(0, "looks like a counter for each row")
 		stderr := b.run("-c", "unindexed").Want(0, "has no index").Stderr
-		b.sql(stderr[strings.Index(stderr, "CREATE INDEX"):])
+		_, hint, _ := strings.Cut(stderr, "cdc: hint: ")
+		b.sql(hint)
 		b.equal(b.run().Want(0).Stderr, "")
 	})
 }

@@ -17,7 +17,7 @@ var sqliteTypes = []struct {
 	{"INTERVAL", pgtype.TextOID}, {"POINT", pgtype.TextOID}, {"INT", pgtype.Int8OID}, {"BOOL", pgtype.BoolOID},
 	{"TIMESTAMPTZ", pgtype.TimestamptzOID}, {"WITH TIME ZONE", pgtype.TimestamptzOID}, {"TIMESTAMP", pgtype.TimestampOID}, {"DATETIME", pgtype.TimestampOID},
 	{"DATE", pgtype.DateOID}, {"TIME", pgtype.TimeOID}, {"JSON", pgtype.JSONOID}, {"UUID", pgtype.UUIDOID}, {"BLOB", pgtype.ByteaOID},
-	{"REAL", pgtype.Float8OID}, {"FLOA", pgtype.Float8OID}, {"DOUB", pgtype.Float8OID}, {"NUM", pgtype.NumericOID}, {"DEC", pgtype.NumericOID},
+	{"REAL", pgtype.Float8OID}, {"FLOA", pgtype.Float8OID}, {"DOUBLE", pgtype.Float8OID}, {"NUM", pgtype.NumericOID}, {"DEC", pgtype.NumericOID},
 }
 
 func sqliteTypeID(declared string) uint32 {
