@@ -12,7 +12,10 @@ import (
 // parseLine reads a bare receipt, a JSON-quoted one, or a JSON object with one.
 // JSON is checked to its end, since a line that was cut short may not have been processed whole.
 func parseLine(line []byte) (capture.Receipt, error) {
-	var batch struct{ Receipt, EventId string } //nolint:revive,staticcheck // the output's own spelling
+	var batch struct {
+		Receipt string
+		EventID json.RawMessage `json:"EventId"`
+	}
 	var err error
 	switch {
 	case bytes.HasPrefix(line, []byte("{")):
@@ -26,7 +29,7 @@ func parseLine(line []byte) (capture.Receipt, error) {
 	case err != nil:
 		return capture.Receipt{}, fault.New(fault.Refused, "it is cut short, or not JSON with a text as its Receipt").
 			Hint("a batch must stay on one line: give jq the flag -c")
-	case batch.Receipt == "" && batch.EventId != "":
+	case batch.Receipt == "" && batch.EventID != nil:
 		return capture.Receipt{}, fault.New(fault.Refused, "it is one event, and has no Receipt").
 			Hint("one row cannot vouch for its batch: acknowledge --format rows with --exec")
 	case batch.Receipt == "":

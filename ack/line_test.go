@@ -23,6 +23,12 @@ func TestEveryMistypedReceiptIsRefused(t *testing.T) {
 	}
 }
 
+func TestOtherFieldsMayHoldAnything(t *testing.T) {
+	if got, err := parseLine([]byte(`{"EventId":[7],"Receipt":"` + sample.String() + `"}`)); err != nil || got != sample {
+		t.Fatal(got, err)
+	}
+}
+
 func TestEveryLineCutShortIsRefused(t *testing.T) {
 	line := []byte(`{"Receipt":"` + sample.String() + `","Events":[{"After":{"a":{"Value":"x\"}]}","TypeId":25}},"Before":null}]}`)
 	if got, err := parseLine(line); err != nil || got != sample {
