@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/journal"
 )
@@ -40,6 +41,6 @@ func ParseReceipt(text string) (Receipt, error) {
 			return receipt, nil
 		}
 	}
-	return Receipt{}, fault.New(fault.Refused, "%.100q is not a receipt: it is mistyped, cut short, or something else", text).
+	return Receipt{}, fault.New(fault.Refused, "%.100q is not a receipt: it is mistyped, cut short, or something else", console.WithoutPasswords(text)).
 		Hint(`give the "Receipt" of a batch line, or the whole line`)
 }

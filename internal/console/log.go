@@ -43,10 +43,14 @@ func Note(message string, hints ...string) { log(levelNote, message, hints) }
 // Warn is always shown.
 func Warn(message string, hints ...string) { log(slog.LevelWarn, message, hints) }
 
-// Error reports each fault in err with its hints.
+// Error reports each fault in err with its hints, and once, though capture and delivery may both have met it.
 func Error(err error) {
+	told := map[string]bool{}
 	for _, one := range fault.Split(err) {
-		log(slog.LevelError, one.Error(), fault.HintsOf(one))
+		if message := WithoutPasswords(one.Error()); !told[message] {
+			told[message] = true
+			log(slog.LevelError, message, fault.HintsOf(one))
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,18 +23,26 @@ func UntilPipeCloses(parent context.Context) (context.Context, context.CancelCau
 }
 
 func watchPipe(ctx context.Context, cancel context.CancelCauseFunc) {
-	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-		return
-	}
-	for {
+	for stdoutIsPipe() {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(100 * time.Millisecond):
 		}
-		watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
-		if _, err := unix.Poll(watched, 0); err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+		if PipeClosed() {
 			cancel(ErrPipeClosed)
 		}
 	}
+}
+
+var stdoutIsPipe = sync.OnceValue(func() bool {
+	info, err := os.Stdout.Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
+})
+
+// PipeClosed reports whether the reader of standard output has gone.
+func PipeClosed() bool {
+	watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
+	_, err := unix.Poll(watched, 0)
+	return stdoutIsPipe() && err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
 }

@@ -29,6 +29,21 @@ func Printable(text string) string {
 	return safe.String()
 }
 
+// passwords match the ways in which a DSN holds one; the two groups are what stands around it.
+var passwords = []*regexp.Regexp{
+	regexp.MustCompile(`(://[^\s:/@]*:)\S+(@)`),
+	regexp.MustCompile(`(:)[^\s/]\S*(@(?:tcp[46]?\(|unix\(|/))`),
+	regexp.MustCompile(`(?i)(password\s*=\s*)(?:'(?:\\.|[^'])*'|[^\s&]+)()`),
+}
+
+// WithoutPasswords hides the password of a DSN that was given where something else belongs, and is being quoted back.
+func WithoutPasswords(text string) string {
+	for _, password := range passwords {
+		text = password.ReplaceAllString(text, "${1}***${2}")
+	}
+	return text
+}
+
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
 
 // ShellWord quotes text for a command that the user will paste.

@@ -73,6 +73,8 @@ func (c *command) send(ctx context.Context, b *batch) error {
 			return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, false)
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case console.PipeClosed(): // the command shares standard output, and has met the closed pipe first
+			return console.ErrPipeClosed
 		case retry == c.options.Retries:
 			return fault.New(fault.Destination, "the command failed (%w) on batch %s, which stays pending; its receipt is %s", err, b.heading.BatchID, b.heading.Receipt).
 				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.capture.DirFlag(), b.heading.Receipt)
@@ -89,15 +91,16 @@ func (c *command) send(ctx context.Context, b *batch) error {
 
 // awaitOrphan takes the lock, which a command of a killed run may still hold.
 func (c *command) awaitOrphan(ctx context.Context) error {
+	hint := "to find it: fuser -v " + console.ShellWord(c.lock.Name())
 	for start, warned := time.Now(), false; ; warned = true {
 		if err := syscall.Flock(int(c.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
 			return err
 		}
 		if c.options.Once && time.Since(start) > orphanPatience {
-			return fault.New(fault.Busy, "the command of an earlier run on capture %s is still running", c.capture.Name).Hint("to find it: fuser -v %s", console.ShellWord(c.lock.Name()))
+			return fault.New(fault.Busy, "the command of an earlier run on capture %s is still running", c.capture.Name).Hint("%s", hint)
 		}
 		if !warned {
-			console.Warn("waiting for the command of an earlier run to end")
+			console.Warn("waiting for the command of an earlier run to end", hint)
 		}
 		select {
 		case <-ctx.Done():
@@ -111,7 +114,8 @@ func (c *command) awaitOrphan(ctx context.Context) error {
 func (c *command) run(ctx context.Context, b *batch) error {
 	process := exec.Command(c.shell[0], c.shell[1:]...) //nolint:noctx // its whole group is ended below
 	process.Stdout, process.Stderr, process.ExtraFiles = os.Stdout, os.Stderr, inheritedAs9(c.lock)
-	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// In a mere group of its own, a command that prompts on the terminal would be stopped there for ever.
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	process.Env = append(os.Environ(), "CDC_DIR="+filepath.Dir(c.capture.Path), "CDC_CAPTURE="+c.capture.Name,
 		"CDC_BATCH_ID="+b.heading.BatchID, "CDC_RECEIPT="+b.heading.Receipt,
 		"CDC_BATCH_TIME="+time.UnixMicro(b.cut.CutAt).UTC().Format(time.RFC3339))
