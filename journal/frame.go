@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,6 +53,9 @@ func (j *Journal) segmentPath(base int64) string {
 // segments lists the offsets at which segments begin, in order.
 func (j *Journal) segments() ([]int64, error) {
 	names, err := j.fs.List(j.path("log"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil // a reader reports the segment that it misses
+	}
 	var bases []int64
 	for _, name := range names {
 		digits, isSegment := strings.CutSuffix(name, ".seg")

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 // Consumers lists the consumers by name.
 func (j *Journal) Consumers() ([]string, error) {
 	names, err := j.fs.List(j.path("consumers"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, damaged(j.path("consumers"), 0, "the directory is missing")
+	}
 	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, ".") }), err
 }
 
@@ -145,6 +149,9 @@ func (j *Journal) AddConsumer(name string, atHead bool) (progress Progress, adde
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
 	if progress, err = j.Progress(name); !errors.Is(err, ErrNoConsumer) {
+		return progress, false, err
+	}
+	if _, err := j.Consumers(); err != nil {
 		return progress, false, err
 	}
 	head, err := j.Head()

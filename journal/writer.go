@@ -152,6 +152,9 @@ func (w *Writer) dropTail() error {
 	if err = errors.Join(err, w.closeSegment()); err != nil {
 		return err
 	}
+	if len(bases) == 0 {
+		return vfs.MkdirAll(w.journal.fs, w.journal.path("log"))
+	}
 	last := segmentOf(bases, w.end.Offset-1)
 	if err := w.journal.removeSegments(bases[last+1:]); err != nil || last < 0 {
 		return err

@@ -81,7 +81,7 @@ func Open(dir, name string) (*Capture, error) {
 	return c, nil
 }
 
-// List names the captures in a directory.
+// List names the captures in a directory, even those that are damaged or closed to this user.
 func List(dir string) ([]string, error) {
 	dir, err := Dir(dir)
 	if err != nil {
@@ -93,7 +93,7 @@ func List(dir string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		if _, err := os.Stat(filepath.Join(dir, entry.Name(), configFile)); err == nil && validName.MatchString(entry.Name()) {
+		if _, err := Open(dir, entry.Name()); validName.MatchString(entry.Name()) && !errors.Is(err, ErrNotFound) {
 			names = append(names, entry.Name())
 		}
 	}
@@ -144,11 +144,20 @@ func (c *Capture) AddConsumer(name string) (journal.Progress, error) {
 	return progress, err
 }
 
+// checkEssentials reads the parts of the journal that no reset can make again.
+func (c *Capture) checkEssentials() error {
+	if _, err := c.Journal.Head(); err != nil {
+		return err
+	}
+	_, err := c.Journal.Consumers()
+	return err
+}
+
 // Explain adds the way out to an error about a damaged journal.
 func (c *Capture) Explain(err error) error {
 	for _, one := range fault.Split(err) {
 		if damage, ok := errors.AsType[*fault.Error](one); ok && errors.Is(one, journal.ErrDamaged) && len(damage.Hints) == 0 {
-			if _, err := c.Journal.Head(); errors.Is(err, journal.ErrDamaged) {
+			if errors.Is(c.checkEssentials(), journal.ErrDamaged) {
 				_ = damage.Hint("remove the capture and make it again; a slot keeps what was not confirmed: %s --delete --yes", c.Command("reset"))
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -68,17 +69,32 @@ func newConfig(command string, now int64) Config {
 
 func (c *Capture) loadConfig() error {
 	path := filepath.Join(c.Path, configFile)
+	used := c.hasSegments() // seen first, since a first run may be making both just now
 	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && used:
+		return c.damagedConfig(path, errors.New("the file is missing"))
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 		return fault.New(fault.Usage, "%w %q in %s", ErrNotFound, c.Name, filepath.Dir(c.Path)).Hint("to list the captures: cdc status%s", c.DirFlag())
-	}
-	if err == nil {
-		c.Config, err = decodeConfig(path, content)
+	case err == nil:
+		c.Config, err = c.decodeConfig(path, content)
 	}
 	return err
 }
 
-func decodeConfig(path string, content []byte) (Config, error) {
+// hasSegments reports whether the directory holds a journal that has stored events.
+func (c *Capture) hasSegments() bool {
+	names, _ := vfs.Disk.List(c.Path)
+	segments, _ := vfs.Disk.List(filepath.Join(c.Path, "log"))
+	return slices.Contains(names, "head") && slices.ContainsFunc(segments, func(name string) bool { return filepath.Ext(name) == ".seg" })
+}
+
+func (c *Capture) damagedConfig(path string, cause error) error {
+	return fault.New(fault.Continuity, "%w: %s: %w", journal.ErrDamaged, path, cause).
+		Hint("restore the file, or remove the capture: %s --delete --yes", c.Command("reset"))
+}
+
+func (c *Capture) decodeConfig(path string, content []byte) (Config, error) {
 	// The version is read alone, since a newer format may give other fields other types.
 	var versioned struct{ Version int }
 	if json.Unmarshal(content, &versioned) == nil && versioned.Version > configVersion {
@@ -90,8 +106,7 @@ func decodeConfig(path string, content []byte) (Config, error) {
 		err = errors.New("a field is missing")
 	}
 	if err != nil {
-		return Config{}, fault.New(fault.Continuity, "%w: %s: %w", journal.ErrDamaged, path, err).
-			Hint("restore the file, or remove the capture: cdc reset -c %s --delete --yes", filepath.Base(filepath.Dir(path)))
+		return Config{}, c.damagedConfig(path, err)
 	}
 	return config, nil
 }

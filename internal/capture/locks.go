@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
@@ -23,8 +25,21 @@ const (
 
 func (c *Capture) lockPath(name string) string { return filepath.Join(c.Path, locksDir, name) }
 
-// tryLock returns nil if another process holds the lock.
+// checkOwner keeps root from leaving files in a user's capture, which would lock that user out of it.
+func (c *Capture) checkOwner() error {
+	var config syscall.Stat_t
+	if os.Geteuid() == 0 && syscall.Stat(filepath.Join(c.Path, configFile), &config) == nil && config.Uid != 0 {
+		return fault.New(fault.Usage, "capture %s belongs to user %d, who could not read the files that root would make in it", c.Name, config.Uid).
+			Hint("run the same command as that user: sudo -u '#%d' cdc ... --dir %s", config.Uid, console.ShellWord(filepath.Dir(c.Path)))
+	}
+	return nil
+}
+
+// tryLock returns nil if another process holds the lock. Whatever makes files in a capture takes a lock first.
 func (c *Capture) tryLock(name string) (*flock.Flock, error) {
+	if err := c.checkOwner(); err != nil {
+		return nil, err
+	}
 	if err := os.Mkdir(filepath.Join(c.Path, locksDir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}

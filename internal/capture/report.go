@@ -1,8 +1,10 @@
 package capture
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -113,8 +115,21 @@ func (c *Capture) storedReport() Report {
 
 func (c *Capture) storeReport(content []byte) error {
 	path := filepath.Join(c.Path, reportFile)
-	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+	switch err := os.WriteFile(path+".new", content, 0o600); {
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+		return overwrite(path, content)
+	case err != nil:
 		return err
 	}
 	return os.Rename(path+".new", path)
+}
+
+// overwrite uses the room that a file has, so that status tells of a full disk and not of the run before it.
+func overwrite(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Truncate(int64(len(content))), file.Close())
 }

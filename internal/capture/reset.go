@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -70,8 +71,16 @@ func (r *reset) hold(lock io.Closer, err error) error {
 	return err
 }
 
+// load lets a capture be deleted whatever has become of its settings.
+func (r *reset) load() error {
+	if err := r.loadConfig(); !r.Delete || !errors.Is(err, journal.ErrDamaged) {
+		return err
+	}
+	return nil
+}
+
 func (r *reset) plan() error {
-	if err := r.loadConfig(); err != nil && (!r.Delete || !errors.Is(err, journal.ErrDamaged)) {
+	if err := r.load(); err != nil {
 		return err
 	}
 	// A consumer can be dropped while capture runs: that is how to stop waiting for a stuck one.
@@ -79,15 +88,16 @@ func (r *reset) plan() error {
 		if err := r.hold(r.lockRunner()); err != nil {
 			return err
 		}
+		if err := r.load(); err != nil { // the lock's last holder may have changed it
+			return err
+		}
 	}
 	consumers, err := r.Journal.Consumers()
 	if r.Delete {
 		return r.planDelete(consumers)
 	}
-	if _, failed := r.Journal.Head(); errors.Is(failed, journal.ErrDamaged) {
-		return r.Explain(failed)
-	} else if err := errors.Join(err, failed); err != nil {
-		return err
+	if err := cmp.Or(err, r.checkEssentials()); err != nil {
+		return r.Explain(err)
 	}
 	if r.DropConsumer != "" {
 		if consumers, err = r.planDrop(consumers); err != nil {
@@ -208,9 +218,20 @@ func (r *reset) planDiscard(consumers []string) error {
 	return nil
 }
 
+// findDamage counts a failure only if the progress has stood still, since an acknowledgement may trim what is being read.
 func (r *reset) findDamage(consumer string) error {
 	progress, err := r.progressOf(consumer)
-	if err == nil && consumer != "" {
+	for err == nil {
+		damage, before := r.verify(consumer, progress), progress
+		if progress, err = r.progressOf(consumer); damage == nil || progress == before {
+			return damage
+		}
+	}
+	return err
+}
+
+func (r *reset) verify(consumer string, progress journal.Progress) (err error) {
+	if consumer != "" {
 		err = r.Journal.VerifyCuts(consumer, progress)
 	}
 	if err != nil || r.DiscardPending {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -79,16 +80,15 @@ func (c *Capture) makeRoom() error {
 	if err := c.loadConfig(); !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	names, _ := vfs.Disk.List(c.Path)
 	segments, _ := vfs.Disk.List(filepath.Join(c.Path, "log"))
+	names, listing := vfs.Disk.List(c.Path)
 	ours := []string{locksDir, "log", "consumers", "state.0", "state.1", "trim.lock", "head", "head.new", configFile, configFile + ".new"}
 	if slices.Contains(names, configFile) {
 		return nil // another first run has just made it
 	}
-	if len(segments) > 0 && slices.Contains(names, "head") {
-		return fault.New(fault.Continuity, "%w: %s is missing", journal.ErrDamaged, filepath.Join(c.Path, configFile)).Hint("restore the file, or remove %s", c.Path)
-	}
-	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(ours, name) }) {
+	// A first run that fails removes the directory, so a stranger's "log" or "head" must not pass for its own. It begins with the locks.
+	begun := len(names) == 0 && !errors.Is(listing, syscall.ENOTDIR) || slices.Contains(names, locksDir)
+	if !begun || len(segments) > 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(ours, name) }) {
 		return fault.New(fault.Usage, "%s holds files and is not a capture", c.Path).Hint("give another --dir or --capture")
 	}
 	return vfs.MkdirAll(vfs.Disk, c.Path)
