@@ -81,13 +81,16 @@ func (c *Capture) makeRoom() error {
 		return err
 	}
 	segments, _ := vfs.Disk.List(filepath.Join(c.Path, "log"))
-	names, listing := vfs.Disk.List(c.Path)
+	names, err := vfs.Disk.List(c.Path)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return fault.New(fault.Usage, "%w", err).Hint("give another --dir or --capture")
+	}
 	ours := []string{locksDir, "log", "consumers", "state.0", "state.1", "trim.lock", "head", "head.new", configFile, configFile + ".new"}
 	if slices.Contains(names, configFile) {
 		return nil // another first run has just made it
 	}
 	// A first run that fails removes the directory, so a stranger's "log" or "head" must not pass for its own. It begins with the locks.
-	begun := len(names) == 0 && !errors.Is(listing, syscall.ENOTDIR) || slices.Contains(names, locksDir)
+	begun := len(names) == 0 || slices.Contains(names, locksDir)
 	if !begun || len(segments) > 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(ours, name) }) {
 		return fault.New(fault.Usage, "%s holds files and is not a capture", c.Path).Hint("give another --dir or --capture")
 	}
