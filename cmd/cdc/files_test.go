@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestHintedResetGetsPastAnyMissingFile(t *testing.T) {
 			if strings.Count(failed.Stderr, "cdc: error:") != 1 {
 				t.Fatal(failed.Stderr)
 			}
-			hint, _, _ := strings.Cut(failed.Stderr[strings.Index(failed.Stderr, "cdc reset"):], "\n")
+			hint := regexp.MustCompile("cdc reset .*").FindString(failed.Stderr)
 			s.Shell(elsewhere + hint).Want(0)
 			s.wantRows(s.OK(s.listen("--once", "--dsn", s.db.DSN(), "--slot", s.db.Name, "--publication", "p")...).Events(), 1, 1)
 		})
