@@ -90,6 +90,7 @@ func (c *changes) decode(data []byte) (taken step, err error) {
 	case 'C':
 		in.take(1 + 8)
 		c.lsn, c.inTransaction, taken = in.uint64(), false, stepCommit
+		in.take(8)
 	case 'R':
 		oid, described := in.relation()
 		c.described[oid] = described

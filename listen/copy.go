@@ -32,6 +32,9 @@ type copier struct {
 func (a *attempt) copyTable(ctx context.Context, wire *pg.Wire, published *pg.PublishedTable, progress *tableCopy) error {
 	described, excluded := shapeOf(published), a.filter.excluded[published.OID]
 	known := a.state.Tables[published.OID]
+	if err := a.keepExcluded(known.Shape, described, excluded); err != nil {
+		return errors.Join(a.commit(), err)
+	}
 	if progress.Started {
 		if err := a.acceptShape(known.Shape, described, excluded, "the copy meets a change to"); err != nil {
 			return errors.Join(a.commit(), err)
@@ -55,6 +58,9 @@ func (a *attempt) copyTable(ctx context.Context, wire *pg.Wire, published *pg.Pu
 	switch err := c.copy(ctx); pg.Code(err) {
 	case "42P01", "42703", "3F000": // no such table, column or schema
 		return fault.Transient("table %s was altered or dropped during its copy: %w", described, err)
+	case "42501": // SELECT was checked at the start, so this is a policy unless it has just been revoked
+		return fault.New(fault.Usage, "role %s may not read all of %s: %w", a.server.Role, described, err).
+			Hint("ALTER ROLE %s BYPASSRLS; -- if the table has row-level security", sqldb.Postgres.Quote(a.server.Role))
 	default:
 		return err
 	}
@@ -77,7 +83,7 @@ func (c *copier) copy(ctx context.Context) error {
 	for keys := range slices.Chunk(progress.Again, 500) {
 		tuples := make([]string, len(keys))
 		for i, values := range keys {
-			tuples[i] = tuple(values)
+			tuples[i] = tuple(progress.OrderBy, values)
 		}
 		if err := c.read(ctx, key+" IN ("+strings.Join(tuples, ", ")+")", "", c.addRow); err != nil {
 			return err
@@ -92,7 +98,7 @@ func (c *copier) copy(ctx context.Context) error {
 		order, add = " ORDER BY "+quoteAll(progress.OrderBy, " USING <"), c.addKeyed
 	}
 	if progress.After != nil {
-		condition = key + " > " + tuple(progress.After)
+		condition = key + " > " + tuple(progress.OrderBy, progress.After)
 	}
 	if err := c.read(ctx, condition, order, add); err != nil {
 		return err
@@ -100,7 +106,7 @@ func (c *copier) copy(ctx context.Context) error {
 	progress.Started, progress.Done, progress.After, progress.Expected = true, true, nil, progress.Rows
 	c.stateChanged = true
 	// Rolling back lets go of the lock, which a waiting ALTER would turn into a wall for the application.
-	if _, err := c.wire.Run(ctx, "ROLLBACK TO copy", c.tend(ctx)); err != nil {
+	if _, err := c.wire.Run(ctx, "ROLLBACK TO copy; RELEASE copy", c.tend(ctx)); err != nil {
 		return err
 	}
 	return c.checkpoint(nil)
@@ -208,10 +214,11 @@ func quoteAll(names []string, suffix string) string {
 	return strings.Join(quoted, ", ")
 }
 
-func tuple(values [][]byte) string {
+// tuple spells a key. The CASE, which the planner folds away, gives each literal its column's type; a composite one needs that.
+func tuple(columns []string, values [][]byte) string {
 	literals := make([]string, len(values))
 	for i, value := range values {
-		literals[i] = sqldb.Postgres.Literal(string(value))
+		literals[i] = "CASE WHEN false THEN " + sqldb.Postgres.Quote(columns[i]) + " ELSE " + sqldb.Postgres.Literal(string(value)) + " END"
 	}
 	return "(" + strings.Join(literals, ", ") + ")"
 }

@@ -47,7 +47,11 @@ func (a *attempt) adopt(published *pg.PublishedTable) {
 	described := shapeOf(published)
 	a.state.Tables[published.OID], a.stateChanged = &knownTable{Shape: described, Since: a.publication.ReadAt, Entries: published.Entries}, true
 	if a.state.Copies != nil {
-		a.state.Copies = append(a.state.Copies, &tableCopy{OID: published.OID, Schema: published.Schema, Name: published.Name, Expected: published.Rows})
+		// One that comes back is copied anew. If some of it went out before, its changes must go on doing so.
+		earlier := a.state.copyOf(published.OID)
+		a.state.Copies = append(slices.DeleteFunc(a.state.Copies, func(other *tableCopy) bool { return other == earlier }), &tableCopy{
+			OID: published.OID, Schema: published.Schema, Name: published.Name, Expected: published.Rows, Started: earlier != nil && earlier.Started,
+		})
 	}
 	full := "ALTER TABLE " + sqldb.Postgres.Quote(published.Schema, published.Name) + " REPLICA IDENTITY FULL;"
 	switch {

@@ -3,7 +3,6 @@ package listen
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"cdc/codec"
@@ -95,7 +94,7 @@ func (r *recording) read(wire *pg.Wire, chores, keepalive func() error) error {
 			return failed
 		}
 	}
-	return r.explain(err)
+	return r.explain(r.ctx, err)
 }
 
 func (r *recording) store() error {
@@ -220,89 +219,13 @@ func (r *recording) endTransaction() error {
 	return r.checkRoom()
 }
 
-// describe applies the filter to a table that the stream describes, and compares it with its last shape.
-func (r *recording) describe(oid uint32, described shape) (*table, error) {
-	if passes, _, _ := r.filter.apply(oid, described); !passes {
-		return &table{oid: oid}, nil
-	}
-	if r.state.Tables[oid] == nil && r.changes.begin.CommitLSN >= r.publication.ReadAt {
-		if err := r.recheckPublication(r.ctx); err != nil {
-			return nil, err
-		}
-	}
-	if progress := r.state.copyOf(oid); progress != nil && !progress.Started {
-		return &table{oid: oid}, nil // its copy, still to come, will hold the outcome
-	}
-	known := r.open.shapes[oid]
-	if known == nil {
-		known = r.state.Tables[oid]
-	}
-	isNew := known == nil
-	if isNew { // it has been dropped, or is not adopted because of a stop
-		known = &knownTable{Since: ^uint64(0), LeftAt: r.publication.ReadAt}
-	}
-	described, padded, err := r.catalog.completeKey(r.ctx, oid, described, known.Shape.Key)
-	if err != nil {
-		return nil, err
-	}
-	_, excluded, err := r.filter.apply(oid, described)
-	if err != nil {
-		return nil, err
-	}
-	if r.changes.begin.CommitLSN >= known.Since {
-		if err := r.acceptShape(known.Shape, described, excluded, fmt.Sprintf("transaction %d meets a change to", r.changes.begin.XID)); err != nil {
-			return nil, err
-		}
-	}
-	if known.Since != 0 || !described.equal(known.Shape) {
-		if r.open.shapes == nil {
-			r.open.shapes = map[uint32]*knownTable{}
-		}
-		r.open.shapes[oid] = &knownTable{Shape: described, LeftAt: known.LeftAt}
-	}
-	made, err := r.catalog.table(r.ctx, oid, described, excluded)
-	if err == nil {
-		made.padded = padded
-	}
-	return made, err
-}
-
-// acceptShape stops at a change of a table's shape, or warns of it if that is allowed.
-func (a *attempt) acceptShape(old, current shape, excluded []string, finder string) error {
-	change := current.without(excluded).changeFrom(old.without(excluded))
-	if change != "" && !a.allows(allowSchema) {
-		return a.stop(allowSchema, fmt.Sprintf("%s the schema of %s: %s", finder, current, change))
-	}
-	if change != "" {
-		a.warnOnce(fmt.Sprintf("the schema of %s has changed: %s", current, change))
-	}
-	return nil
-}
-
-// maxReadAgain bounds the state; past it, the table's copy starts over.
-const maxReadAgain = 10_000
-
-// noteIncompleteRow has a row read again if it comes to a key without all its values,
-// for it may have moved out of the range that is still to be copied.
-func (a *attempt) noteIncompleteRow(oid uint32, event *codec.Event) {
-	isUnchanged := func(value codec.Value) bool { return value.State == codec.Unchanged }
-	if event.Before == nil && event.Operation == codec.Update || !slices.ContainsFunc(event.After, isUnchanged) {
-		return
-	}
-	progress := a.state.copyOf(oid)
-	if progress == nil || progress.Done || progress.After == nil {
-		return
-	}
-	key := keyOf(event.Table, event.After, progress.OrderBy)
-	if progress.Again, a.stateChanged = append(progress.Again, key), true; key == nil || len(progress.Again) > maxReadAgain {
-		progress.startOver()
-	}
-}
-
 // explain names the cause of the one failure that no retry gets past.
-func (a *attempt) explain(err error) error {
+func (a *attempt) explain(ctx context.Context, err error) error {
 	if pg.Code(err) != pg.UndefinedObject {
 		return err
+	}
+	if missing := a.readPublication(ctx); fault.StatusOf(missing) == fault.Usage {
+		return missing
 	}
 	slot := a.settings.Slot
 	return fault.New(fault.Usage, "slot %s holds changes that are older than publication %s, and the server cannot send them or get past them: %w", slot, a.settings.Publication, err).

@@ -3,6 +3,7 @@ package listen
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pglogrepl"
 
@@ -12,11 +13,20 @@ import (
 	"cdc/internal/pg"
 )
 
-// A snapshot goes in rounds, one an attempt. A round makes a temporary slot, whose snapshot shows the database at a
+// A snapshot goes in rounds. A round makes a temporary slot, whose snapshot shows the database at a
 // point L, and records the real slot up to L; the first round just starts there. Changes to tables not yet begun are
 // dropped. Then it copies on from where the last round stopped, as of L. So every row, old or new, stands at L.
 
-func (a *attempt) snapshot(ctx context.Context) error {
+func (a *attempt) snapshot(ctx context.Context) (err error) {
+	for err == nil && a.state.Copies != nil {
+		err = a.round(ctx)
+	}
+	return err
+}
+
+func (a *attempt) round(ctx context.Context) error {
+	// A table that joins the publication after L has changes that neither the copy nor the slot holds, so it waits for the next round.
+	due := slices.Clone(a.state.Copies)
 	a.reportCopies(nil)
 	if full, err := a.recorder.Full(); err != nil {
 		return err
@@ -49,15 +59,18 @@ func (a *attempt) snapshot(ctx context.Context) error {
 	for _, passing := range a.passingTables() {
 		published[passing.OID] = passing
 	}
-	for _, progress := range a.state.Copies {
-		if source := published[progress.OID]; source != nil && !progress.Done {
-			if err := a.copyTable(ctx, wire, source, progress); err != nil {
+	unfinished := func(progress *tableCopy) bool { return published[progress.OID] != nil && !progress.Done }
+	for _, progress := range due {
+		if unfinished(progress) && progress == a.state.copyOf(progress.OID) {
+			if err := a.copyTable(ctx, wire, published[progress.OID], progress); err != nil {
 				return err
 			}
 		}
 	}
 	a.reportCopies(nil)
-	a.state.Copies, a.stateChanged = nil, true
+	if a.stateChanged = true; !slices.ContainsFunc(a.state.Copies, unfinished) {
+		a.state.Copies = nil
+	}
 	return a.commit()
 }
 
@@ -94,7 +107,9 @@ func (a *attempt) beginCopy(ctx context.Context, point uint64) error {
 	if a.state.StopAt != 0 {
 		return fault.Transient("%s while the snapshot was being taken", a.stopReason)
 	}
-	a.mark.LastEnd = point
+	if err := a.mark.StartAtSnapshot(ctx, a.session, point); err != nil {
+		return err
+	}
 	a.recorder.Advance(point)
 	switch {
 	case a.recorder.Restart() != capture.Resync:
@@ -126,4 +141,24 @@ func (a *attempt) reportCopies(current *tableCopy) {
 		task = &capture.Task{Name: "copying " + current.Schema + "." + current.Name, Done: current.Rows, Total: current.Expected}
 	}
 	a.recorder.Update(func(report *capture.Report) { report.Copies, report.Task = copies, task })
+}
+
+// maxReadAgain bounds the state; past it, the table's copy starts over.
+const maxReadAgain = 10_000
+
+// noteIncompleteRow has a row read again if it comes to a key without all its values,
+// for it may have moved out of the range that is still to be copied.
+func (a *attempt) noteIncompleteRow(oid uint32, event *codec.Event) {
+	isUnchanged := func(value codec.Value) bool { return value.State == codec.Unchanged }
+	if event.Before == nil && event.Operation == codec.Update || !slices.ContainsFunc(event.After, isUnchanged) {
+		return
+	}
+	progress := a.state.copyOf(oid)
+	if progress == nil || progress.Done || progress.After == nil {
+		return
+	}
+	key := keyOf(event.Table, event.After, progress.OrderBy)
+	if progress.Again, a.stateChanged = append(progress.Again, key), true; key == nil || len(progress.Again) > maxReadAgain {
+		progress.startOver()
+	}
 }

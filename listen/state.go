@@ -2,6 +2,7 @@ package listen
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/goccy/go-json"
 
@@ -66,6 +67,10 @@ func (s *state) check() error {
 	for place, progress := range s.Copies {
 		if progress == nil {
 			return fmt.Errorf("copy %d is empty", place)
+		}
+		misfits := func(key [][]byte) bool { return len(key) != len(progress.OrderBy) }
+		if progress.After != nil && misfits(progress.After) || slices.ContainsFunc(progress.Again, misfits) {
+			return fmt.Errorf("copy %d has a key of the wrong length", place)
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 type Mark struct {
 	Timeline  uint32
 	StartedAt int64  // of the server process whose past is proved, in Unix microseconds
-	Last      Begin  // the last transaction with a change; zero if there has been none
+	Last      Begin  // the last transaction with a change; before the first, only the time of the snapshot, if there was one
 	LastEnd   uint64 // where it ends, or where capture began
 }
 
@@ -34,6 +34,16 @@ func ParseBegin(body []byte) (Begin, bool) {
 		return Begin{}, false
 	}
 	return Begin{binary.BigEndian.Uint64(body), int64(binary.BigEndian.Uint64(body[8:])), binary.BigEndian.Uint32(body[16:])}, true
+}
+
+// StartAtSnapshot notes that capture begins at the point of a snapshot just taken, and that all before it had committed by now.
+func (m *Mark) StartAtSnapshot(ctx context.Context, session *Session, point uint64) error {
+	var now time.Time
+	err := Ask(ctx, func(ctx context.Context) error {
+		return session.QueryRow(ctx, "SELECT clock_timestamp()", oneTrip).Scan(&now)
+	})
+	m.Last, m.LastEnd = Begin{CommitTime: now.UnixMicro() - EpochMicros}, point
+	return err
 }
 
 // Bytes is the mark as the journal stores it.
@@ -134,6 +144,11 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 	if expected {
 		from = a.Mark.Last.CommitLSN
 	}
+	// What a snapshot took the place of is known only to be older than it.
+	afterSnapshot := a.Mark.Last.CommitLSN == 0 && a.Mark.Last.CommitTime != 0
+	if afterSnapshot {
+		from = confirmed
+	}
 	if err := wire.StartReplication(ctx, a.Slot, from, a.Publication); err != nil {
 		return err
 	}
@@ -141,7 +156,9 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 	var packet Packet
 	var open Begin
 	for reached := uint64(0); reached < a.Position; {
-		if err := wire.Next(&packet); err != nil {
+		if err := wire.Next(&packet); afterSnapshot && Code(err) == UndefinedObject {
+			return nil // it is older than the publication too, and cannot be read
+		} else if err != nil {
 			return err
 		}
 		switch {
@@ -155,6 +172,7 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 		case packet.Kind == Change && packet.Data[0] == 'B':
 			open, _ = ParseBegin(packet.Data[1:])
 			reached = open.CommitLSN
+		case afterSnapshot && open.CommitLSN < a.Mark.LastEnd && open.CommitTime <= a.Mark.Last.CommitTime:
 		case packet.Kind == Change && strings.IndexByte("IUDT", packet.Data[0]) >= 0:
 			if open != a.Mark.Last {
 				return a.lost("the server was restored: it has a transaction at %s that the journal never saw", pglogrepl.LSN(open.CommitLSN))

@@ -1,0 +1,90 @@
+package listen_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"cdc/internal/cdctest"
+)
+
+const throughSQL = "caught up through SQL"
+
+// backlog writes some 20 MiB of WAL to t, in transactions of every kind.
+func (s *source) backlog(first int) {
+	s.t.Helper()
+	s.exec(fmt.Sprintf(`DO $$ BEGIN FOR i IN %d..%[1]d + 399 LOOP
+		INSERT INTO t (id, n, doc) SELECT g, 0, repeat(md5(g::text), 35 + 35 * (g %% 2)) FROM generate_series(i * 25, i * 25 + 24) g;
+		UPDATE t SET id = -id WHERE id = i * 25 + 1; DELETE FROM t WHERE id = i * 25 + 2;
+		IF i %% 50 = 0 THEN ROLLBACK; ELSE COMMIT; END IF;
+	END LOOP; END $$`, first))
+}
+
+func TestBothRoutesGiveTheSameEventsThroughKills(t *testing.T) {
+	s := alone(t)
+	s.exec(withDoc)
+	s.start("--allow", "all")
+	s.copySlot("witness")
+	c, random, routed := s.consumer(), seeded(0), 0
+	s.backlog(1)
+	s.exec("TRUNCATE t", "ALTER TABLE t ADD extra text", "INSERT INTO t SELECT -generate_series(1, 12000)", "DELETE FROM t")
+	s.backlog(1001)
+	stop := s.churn(1, func(random *rand.Rand) string { return strings.ReplaceAll(mixedWrite(random, 20), "INTO t", "INTO t (id, n, doc)") })
+	for round := range 8 {
+		// A small backlog makes calls short and hand-overs many. Even rounds are killed at one, and odd ones inside a call.
+		run := c.run(s.again("--verbose", "--max-backlog", "9MiB")...)
+		if round%2 == 0 {
+			s.await("the listener reads", "EXISTS (SELECT FROM pg_replication_slots WHERE active)")
+			cdctest.Eventually(t, "the SQL route ends", func() bool {
+				return strings.Contains(run.Stderr(), throughSQL) || s.value("SELECT "+s.ofSlot("active")) == "t"
+			})
+			c.kill(run)
+		} else {
+			c.killAfter(run, 1+random.Int64N(20<<10))
+		}
+		routed += strings.Count(run.Stderr(), throughSQL)
+	}
+	stop()
+	c.run(s.again("--once")...).Wait().Want(0)
+	equal(t, "the SQL route ran", routed > 0, true)
+	s.wantAsStreamed(c.events(), "witness")
+	s.awaitNothingLeft()
+}
+
+func TestTheSQLRouteStopsWhereTheStreamWouldAndMovesTheSlotOnlyByFeedback(t *testing.T) {
+	s := alone(t)
+	s.exec(withDoc)
+	s.start()
+	s.copySlot("witness")
+	s.backlog(1)
+	s.exec("TRUNCATE t")
+	s.backlog(1001)
+	before := s.cdc.Run(s.again("--once", "--verbose")...).Want(3, throughSQL, "--allow truncate").Events()
+	equal(t, "events before the stop", len(before), 392*27)
+	s.wantHeld(before[0])
+	s.wantAsStreamed(s.once("--allow", "truncate").Want(0).Events(), "witness")
+}
+
+func TestABacklogIsStreamedOnRequestOrWithoutASpareSlot(t *testing.T) {
+	s := alone(t, "max_replication_slots=2")
+	s.exec(withDoc)
+	s.start()
+	s.copySlot("witness")
+	s.backlog(1)
+	full := s.once("--verbose").Want(0)
+	s.dropSlot()
+	asked := s.cdc.OK(s.first("--slot", "witness", "--once", "--verbose", "--stream-only")...)
+	equal(t, "the SQL route ran", strings.Contains(full.Stderr+asked.Stderr, throughSQL), false)
+	s.wantRebuilt(full.Events(), "t", "id", "doc")
+	s.wantRebuilt(asked.Events(), "t", "id", "doc")
+}
+
+func TestABacklogIsStreamedWhenTheServerRefusesTheSQLRoute(t *testing.T) {
+	s := alone(t, "temp_file_limit=0", "work_mem=64kB")
+	s.exec(withDoc)
+	s.start()
+	s.backlog(1)
+	s.wantRebuilt(s.once("--verbose").Want(0, "streaming instead").Events(), "t", "id", "doc")
+	s.awaitNothingLeft()
+}

@@ -1,0 +1,220 @@
+package listen_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+)
+
+const (
+	withDoc     = "CREATE TABLE t (id int PRIMARY KEY, n int, doc text); " + external
+	slowTable   = "CREATE TABLE a AS SELECT repeat('x', 1000000) FROM generate_series(1, 10)"
+	waitingCopy = "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'cdc' AND wait_event_type = 'Lock' AND datname = current_database())"
+)
+
+func TestAnInterruptedSnapshotGoesOnWhereItStopped(t *testing.T) {
+	s := alone(t)
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t SELECT g, 0 FROM generate_series(1, 200000) g")
+	s.publish()
+	c := s.consumer()
+	equal(t, "killed halfway", c.killAfter(c.run(s.first("--once", "--snapshot", "--max-backlog", "512KiB")...), 20<<20), true)
+	s.awaitNothingLeft()
+	s.exec("DELETE FROM t WHERE id = 1", "UPDATE t SET n = 1 WHERE id = 199999", "INSERT INTO t VALUES (0, 0)")
+	c.run(s.again("--once")...).Wait().Want(0)
+	events := c.events()
+	equal(t, "rows copied", countOf(events, isCopied), 200000)
+	s.wantRebuilt(events, "t", "id", "n")
+}
+
+func TestASnapshotKilledAndPausedUnderKeyChangesRebuildsTheTables(t *testing.T) {
+	const keys = 6000
+	s := alone(t)
+	s.exec(withDoc, fmt.Sprintf("INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(0, %d, 2) g", keys),
+		"CREATE TABLE a_log (n int)", "CREATE TABLE z_log (n int)", "INSERT INTO a_log SELECT g % 7 FROM generate_series(1, 3000) g", "INSERT INTO z_log TABLE a_log")
+	s.publish()
+	stop := s.churn(2, func(random *rand.Rand) string {
+		if random.IntN(10) == 0 {
+			return "INSERT INTO a_log VALUES (1); INSERT INTO z_log VALUES (1)"
+		}
+		return mixedWrite(random, keys)
+	})
+	c, random := s.consumer(), seeded(0)
+	for range 12 {
+		c.killAfter(c.run(s.first("--snapshot", "--max-backlog", "400KiB")...), 1+random.Int64N(900<<10))
+	}
+	c.run(s.again("--once")...).Wait().Want(0)
+	stop()
+	c.run(s.again("--once")...).Wait().Want(0)
+	events := c.events()
+	lastCopied := len(events) - 1
+	for !events[lastCopied].Snapshot {
+		lastCopied--
+	}
+	wantSome(t, "a key change with an unchanged value during the copy", events[:lastCopied], movesUnchanged)
+	s.wantRebuilt(events, "t", "id", "n", "doc")
+	s.wantRebuilt(events, "a_log", "n")
+	s.wantRebuilt(events, "z_log", "n")
+	s.awaitNothingLeft()
+}
+
+// pauseCopy starts a snapshot, and leaves it paused with what it has printed.
+func (s *source) pauseCopy(flags ...string) {
+	s.t.Helper()
+	s.publish()
+	listener := s.cdc.Start(append(s.first("--snapshot", "--capture-only", "--max-backlog", "64KiB"), flags...)...)
+	s.awaitState("paused")
+	s.await("the paused copy has no transaction", "NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'cdc' AND backend_xmin IS NOT NULL AND datname = current_database())")
+	listener.Kill()
+}
+
+func TestARowThatMovesOutOfTheUncopiedRangeKeepsItsToastValue(t *testing.T) {
+	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g")
+	s.pauseCopy()
+	s.exec("UPDATE t SET id = 0 WHERE id = 100", "UPDATE t SET id = -1 WHERE id = 0", "UPDATE t SET id = 200 WHERE id = 1", "UPDATE t SET n = 1 WHERE id = 99")
+	s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "n", "doc")
+}
+
+func TestACopyResumesAfterAKeyOfAnyType(t *testing.T) {
+	s := shared(t, "CREATE TYPE pair AS (x int, y text)", "CREATE TYPE size AS ENUM ('small', 'large')",
+		`CREATE TABLE t (a text, b size, c pair, d bytea, e int[], f char(3), g float8, doc text, PRIMARY KEY (b, a, c, d, e, f, g))`, external,
+		`INSERT INTO t SELECT (ARRAY['', 'it''s \'])[g % 2 + 1], (enum_range(NULL::size))[g % 4 / 2 + 1], (g % 3, '"')::pair, '\x00', ARRAY[g % 5], 'x', g / 10.0,
+			repeat(md5(g::text), 70) FROM generate_series(1, 100) g`)
+	s.pauseCopy()
+	s.exec("UPDATE t SET b = 'small', a = '', c = (-1, '') WHERE g = 9.9")
+	s.wantRebuilt(s.once().Want(0).Events(), "t", "a", "b", "c", "d", "e", "f", "g", "doc")
+}
+
+func TestAColumnAddedDuringAPausedCopyStopsIt(t *testing.T) {
+	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g")
+	s.pauseCopy()
+	s.exec("ALTER TABLE t ADD extra int")
+	events := s.once().Want(3, "column extra was added", "--allow schema-changes").Events()
+	s.wantRebuilt(append(events, s.once("--allow", "schema-changes").Want(0).Events()...), "t", "id", "doc")
+}
+
+// freezeWhen lets a process run a moment at a time, and leaves it stopped once the condition holds.
+func (s *source) freezeWhen(process *cdctest.Process, condition string) {
+	s.t.Helper()
+	for deadline := time.Now().Add(cdctest.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if process.Signal(syscall.SIGSTOP); s.value("SELECT "+condition) == "t" {
+			return
+		}
+		process.Signal(syscall.SIGCONT)
+	}
+	s.t.Fatalf("timed out waiting until %s", condition)
+}
+
+// duringCopy runs statements between a snapshot and the copy of table t. It freezes the listener while it copies a table before t.
+func (s *source) duringCopy(statements ...string) cdctest.Result {
+	s.t.Helper()
+	s.publish()
+	listener := s.cdc.Start(s.first("--snapshot", "--once", "--capture-only")...)
+	s.freezeWhen(listener, "EXISTS (SELECT FROM pg_locks JOIN pg_stat_replication USING (pid) WHERE relation = 'a'::regclass AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))")
+	s.exec(statements...)
+	listener.Signal(syscall.SIGCONT)
+	return listener.Wait()
+}
+
+func TestATableChangedAfterItsSnapshotIsNeverCopiedEmpty(t *testing.T) {
+	t.Parallel()
+	for name, statements := range map[string][]string{
+		"rewritten":           {"ALTER TABLE t ALTER n TYPE bigint"},
+		"truncated":           {"TRUNCATE t", "INSERT INTO t VALUES (7, 7)"},
+		"a column dropped":    {"ALTER TABLE t DROP spare"},
+		"renamed and swapped": {"ALTER TABLE t RENAME TO old", "CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t VALUES (7, 7)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t, slowTable, "CREATE TABLE t (id int PRIMARY KEY, n int, spare int)", "INSERT INTO t VALUES (1, 1), (2, 2)")
+			s.duringCopy(statements...).Want(0)
+			s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "n")
+			s.awaitNothingLeft()
+		})
+	}
+}
+
+func TestATableDroppedDuringItsSnapshotStopsCapture(t *testing.T) {
+	s := shared(t, slowTable, keyed, "CREATE TABLE z (id int PRIMARY KEY)", "INSERT INTO z VALUES (1)")
+	s.duringCopy("DROP TABLE t").Want(3, "public.t has left the publication")
+	s.awaitNothingLeft()
+	s.wantRebuilt(s.once("--allow", "schema-changes").Want(0).Events(), "z", "id")
+}
+
+func TestATableAddedDuringASnapshotIsCopiedAsOfALaterOne(t *testing.T) {
+	s := alone(t)
+	s.exec(withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g",
+		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE PUBLICATION p FOR TABLE t")
+	s.pauseCopy("--allow", "all")
+	s.exec("INSERT INTO t SELECT g, 0, repeat('x', 1000) FROM generate_series(-50000, -1) g", "INSERT INTO u VALUES (1)")
+	listener := s.cdc.Start(s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only")...)
+	// The round has its snapshot, and streams up to it. It reads the publication again once five seconds have passed.
+	s.freezeWhen(listener, s.ofSlot("active"))
+	s.exec("INSERT INTO u VALUES (2)", "ALTER PUBLICATION p ADD TABLE u")
+	time.Sleep(6 * time.Second)
+	listener.Signal(syscall.SIGCONT)
+	listener.Wait().Want(0)
+	s.wantRebuilt(s.once().Want(0).Events(), "u", "id")
+}
+
+func TestASnapshotNeedsSelectAndAFreeSlot(t *testing.T) {
+	s := alone(t, "max_replication_slots=1")
+	s.exec(keyed, "INSERT INTO t VALUES (1)", "CREATE ROLE r LOGIN REPLICATION")
+	s.dsn = s.DSNFor("r", "")
+	s.publish()
+	s.runHints(s.refused(s.first("--snapshot"), "no replication slot is free", "role r may not read public.t"))
+	dbtest.Must(t, s.server.Restart())
+
+	s.exec("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+	result := s.cdc.Run(s.first("--snapshot", "--once")...).Want(2, "row-level security", "BYPASSRLS")
+	equal(t, "output", result.Stdout, "")
+	s.awaitNothingLeft()
+	s.runHints(result)
+	s.want(s.once(), "upsert t id=1")
+}
+
+func TestASnapshotKilledWhileItWaitsLeavesNothing(t *testing.T) {
+	s := alone(t)
+	s.exec(keyed)
+	s.publish()
+	session := s.Session(t)
+	session("BEGIN", "INSERT INTO t VALUES (1)")
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
+		listener := s.cdc.Start(s.first("--snapshot", "--once")...)
+		s.await("the snapshot waits for the open transaction", waitingCopy)
+		listener.Signal(signal)
+		listener.Wait().Want(128 + int(signal))
+		s.awaitNothingLeft()
+	}
+	session("COMMIT")
+	s.want(s.once(), "upsert t id=1")
+}
+
+func TestASnapshotTakesThePlaceOfWhatWaitedAndIsOnlyForANewCapture(t *testing.T) {
+	s := shared(t, keyed, "CREATE TABLE child () INHERITS (t)", "CREATE TABLE bare ()", "INSERT INTO bare DEFAULT VALUES")
+	s.publish()
+	s.exec("INSERT INTO t VALUES (1), (2)", "DELETE FROM ONLY t WHERE id = 1", "INSERT INTO child VALUES (3)")
+	s.want(s.cdc.Run(s.first("--snapshot", "--once", "--auto-ack")...), "upsert bare", "upsert child id=3", "upsert t id=2")
+	s.want(s.once("--snapshot"))
+
+	s.want(s.cdc.Run(s.first("-c", "plain", "--once")...))
+	s.want(s.cdc.Run("listen", "-c", "plain", "--once", "--snapshot").Want(0, "--resync"))
+}
+
+func TestARolesTimeOutsEndNeitherACopyNorACatchUp(t *testing.T) {
+	s := alone(t)
+	s.exec(keyed, "INSERT INTO t SELECT generate_series(1, 500000)", "CREATE ROLE r LOGIN REPLICATION", "GRANT SELECT ON t TO r",
+		"ALTER ROLE r SET statement_timeout = '100ms'", "ALTER ROLE r SET idle_in_transaction_session_timeout = '100ms'", "ALTER ROLE r SET idle_session_timeout = '100ms'")
+	s.dsn = s.DSNFor("r", "")
+	s.publish()
+	count := func(args []string) string {
+		return strings.TrimSpace(s.cdc.Shell("cdc " + strings.Join(args, " ") + " --once --auto-ack --format rows | wc -l").Want(0).Stdout)
+	}
+	equal(t, "rows copied", count(s.first("--snapshot")), "500000")
+	s.exec("DO $$ BEGIN FOR i IN 1..20 LOOP INSERT INTO t SELECT -generate_series(i * 5000, i * 5000 + 4999); COMMIT; END LOOP; END $$")
+	equal(t, "rows of the backlog", count(s.again()), "100000")
+}
