@@ -30,7 +30,9 @@ func TestBothRoutesGiveTheSameEventsThroughKills(t *testing.T) {
 	s.backlog(1)
 	s.exec("TRUNCATE t", "ALTER TABLE t ADD extra text", "INSERT INTO t SELECT -generate_series(1, 12000)", "DELETE FROM t")
 	s.backlog(1001)
-	stop := s.churn(1, func(random *rand.Rand) string { return strings.ReplaceAll(mixedWrite(random, 20), "INTO t", "INTO t (id, n, doc)") })
+	stop := s.churn(1, func(random *rand.Rand) string {
+		return strings.ReplaceAll(mixedWrite(random, 20), "INTO t", "INTO t (id, n, doc)")
+	})
 	for round := range 8 {
 		// A small backlog makes calls short and hand-overs many. Even rounds are killed at one, and odd ones inside a call.
 		run := c.run(s.again("--verbose", "--max-backlog", "9MiB")...)
@@ -81,7 +83,7 @@ func TestABacklogIsStreamedOnRequestOrWithoutASpareSlot(t *testing.T) {
 }
 
 func TestABacklogIsStreamedWhenTheServerRefusesTheSQLRoute(t *testing.T) {
-	s := alone(t, "temp_file_limit=0", "work_mem=64kB")
+	s := alone(t, "temp_file_limit=1MB", "work_mem=64kB")
 	s.exec(withDoc)
 	s.start()
 	s.backlog(1)
