@@ -55,23 +55,34 @@ func (a *attempt) round(ctx context.Context) error {
 	}
 	a.recorder.Advance(point)
 
-	published := map[uint32]*pg.PublishedTable{}
-	for _, passing := range a.passingTables() {
-		published[passing.OID] = passing
-	}
-	unfinished := func(progress *tableCopy) bool { return published[progress.OID] != nil && !progress.Done }
+	unfinished := a.unfinishedCopies()
 	for _, progress := range due {
-		if unfinished(progress) && progress == a.state.copyOf(progress.OID) {
-			if err := a.copyTable(ctx, wire, published[progress.OID], progress); err != nil {
+		if published := unfinished[progress]; published != nil {
+			if err := a.copyTable(ctx, wire, published, progress); err != nil {
 				return err
 			}
 		}
 	}
 	a.reportCopies(nil)
-	if a.stateChanged = true; !slices.ContainsFunc(a.state.Copies, unfinished) {
-		a.state.Copies = nil
+	if err := a.commit(); err != nil {
+		return err
 	}
+	if err := a.recheckPublication(ctx); err != nil || len(a.unfinishedCopies()) > 0 {
+		return err
+	}
+	a.state.Copies, a.stateChanged = nil, true
 	return a.commit()
+}
+
+// unfinishedCopies returns the copies that are still to do, each with its table. One whose table has gone is not among them.
+func (a *attempt) unfinishedCopies() map[*tableCopy]*pg.PublishedTable {
+	unfinished := map[*tableCopy]*pg.PublishedTable{}
+	for _, published := range a.passingTables() {
+		if progress := a.state.copyOf(published.OID); progress != nil && !progress.Done {
+			unfinished[progress] = published
+		}
+	}
+	return unfinished
 }
 
 // takeSnapshot leaves the wire in a transaction that sees the database at the point returned.

@@ -152,13 +152,20 @@ func TestATableAddedDuringASnapshotIsCopiedAsOfALaterOne(t *testing.T) {
 	s.pauseCopy("--allow", "all")
 	s.exec("INSERT INTO t SELECT g, 0, repeat('x', 1000) FROM generate_series(-50000, -1) g", "INSERT INTO u VALUES (1)")
 	listener := s.cdc.Start(s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only")...)
-	// The round has its snapshot, and streams up to it. It reads the publication again once five seconds have passed.
+	// The round has its snapshot, and streams up to it. It may read the publication again once five seconds have passed.
 	s.freezeWhen(listener, s.ofSlot("active"))
 	s.exec("INSERT INTO u VALUES (2)", "ALTER PUBLICATION p ADD TABLE u")
 	time.Sleep(6 * time.Second)
 	listener.Signal(syscall.SIGCONT)
 	listener.Wait().Want(0)
 	s.wantRebuilt(s.once().Want(0).Events(), "u", "id")
+}
+
+func TestATableCreatedDuringASnapshotIsCopiedToo(t *testing.T) {
+	s := shared(t, slowTable)
+	s.duringCopy(keyed, "INSERT INTO t VALUES (1)").Want(0)
+	events := s.once().Want(0).Events()
+	wantEvents(t, events[10:], "upsert t id=1")
 }
 
 func TestASnapshotNeedsSelectAndAFreeSlot(t *testing.T) {
