@@ -48,10 +48,11 @@ func (a *attempt) copyTable(ctx context.Context, wire *pg.Wire, published *pg.Pu
 	if described.Key != nil {
 		orderBy = published.Key
 	}
-	if !slices.Equal(orderBy, progress.OrderBy) || !sameKeyTypes(known.Shape, described) {
+	if !slices.Equal(orderBy, progress.OrderBy) || published.KeyIndex != progress.KeyIndex {
 		progress.startOver()
 	}
-	known.Shape, known.Since, progress.OrderBy = described, a.publication.ReadAt, orderBy
+	known.Shape, known.Since = described, a.publication.ReadAt
+	progress.OrderBy, progress.KeyIndex = orderBy, published.KeyIndex
 
 	c := &copier{attempt: a, wire: wire, published: published, progress: progress}
 	c.event = codec.Event{Table: made.output, Operation: codec.Upsert, Snapshot: true, After: make([]codec.Value, len(made.output.Columns))}
@@ -64,12 +65,6 @@ func (a *attempt) copyTable(ctx context.Context, wire *pg.Wire, published *pg.Pu
 	default:
 		return err
 	}
-}
-
-func sameKeyTypes(old, current shape) bool {
-	return !slices.ContainsFunc(current.Key, func(name string) bool {
-		return old.column(name) < 0 || old.Columns[old.column(name)] != current.Columns[current.column(name)]
-	})
 }
 
 func (t *tableCopy) startOver() { t.After, t.Again, t.Rows = nil, nil, 0 }

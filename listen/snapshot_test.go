@@ -98,6 +98,13 @@ func TestAColumnAddedDuringAPausedCopyStopsIt(t *testing.T) {
 	s.wantRebuilt(append(events, s.once("--allow", "schema-changes").Want(0).Events()...), "t", "id", "doc")
 }
 
+func TestACopyStartsOverWhenItsKeyComesToSortAnotherWay(t *testing.T) {
+	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 200) g")
+	s.pauseCopy("--allow", "schema-changes")
+	s.exec("ALTER TABLE t ALTER id TYPE text", "INSERT INTO t VALUES ('new', 0, '')")
+	s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "doc")
+}
+
 // freezeWhen lets a process run a moment at a time, and leaves it stopped once the condition holds.
 func (s *source) freezeWhen(process *cdctest.Process, condition string) {
 	s.t.Helper()

@@ -36,6 +36,7 @@ type tableCopy struct {
 	Started, Done  bool
 	Rows, Expected int64
 	OrderBy        []string   `json:",omitempty"`
+	KeyIndex       uint32     `json:",omitempty"`
 	After          [][]byte   `json:",omitempty"` // the key of the last row copied
 	Again          [][][]byte `json:",omitempty"` // keys that a row took without all its values, perhaps from the uncopied range
 }

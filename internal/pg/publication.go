@@ -23,6 +23,7 @@ type PublishedTable struct {
 	Schema, Name string
 	Columns      []PublishedColumn
 	Key          []string // of the replica identity index, else of the primary key, in the index's order
+	KeyIndex     uint32   // another after any ALTER that may change how the key sorts
 	RowFilter    string
 	Entries      []uint32 // those of the publication's that bring it in
 	Partitioned  bool
@@ -44,7 +45,7 @@ SELECT p.oid || '/' || p.xmin, p.oid, pg_current_wal_insert_lsn()::text FROM pg_
 // publishedTablesQuery reads what only later versions have through JSON. Before 18, a generated column is never sent.
 const publishedTablesQuery = `
 SELECT c.oid, n.nspname, c.relname, COALESCE(later->>'rowfilter', ''), c.relkind = 'p', GREATEST(c.reltuples, 0)::int8,
-	c.relreplident = 'f' OR COALESCE(key.is_identity, false), COALESCE(key.names, '{}'), sent.columns, sent.unreadable,
+	c.relreplident = 'f' OR COALESCE(key.is_identity, false), COALESCE(key.names, '{}'), COALESCE(key.index, 0), sent.columns, sent.unreadable,
 	ARRAY(SELECT a FROM (SELECT c.oid UNION SELECT relid FROM pg_partition_ancestors(c.oid) WHERE c.relispartition) up(member)
 		JOIN pg_catalog.pg_class m ON m.oid = member, unnest(ARRAY[m.oid, m.relnamespace]) a ORDER BY a)
 FROM pg_catalog.pg_publication_tables t
@@ -59,10 +60,10 @@ CROSS JOIN LATERAL (
 		AND (attgenerated = '' OR current_setting('server_version_num')::int >= 180000)
 ) sent(columns, unreadable)
 LEFT JOIN LATERAL (
-	SELECT i.indimmediate AND c.relreplident = CASE WHEN i.indisreplident THEN 'i' ELSE 'd' END, ` + indexColumns + `
+	SELECT i.indimmediate AND c.relreplident = CASE WHEN i.indisreplident THEN 'i' ELSE 'd' END, i.indexrelid, ` + indexColumns + `
 	FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND (i.indisprimary OR i.indisreplident)
 	ORDER BY i.indisreplident DESC LIMIT 1
-) key(is_identity, names) ON true
+) key(is_identity, index, names) ON true
 WHERE t.pubname::text = $1
 ORDER BY n.nspname, c.relname`
 
@@ -80,7 +81,7 @@ func ReadPublication(ctx context.Context, conn *pgx.Conn, major int, name string
 		var columns []byte
 		var through []uint32
 		err = row.Scan(&table.OID, &table.Schema, &table.Name, &table.RowFilter, &table.Partitioned, &table.Rows,
-			&table.HasIdentity, &table.Key, &columns, &table.Unreadable, &through)
+			&table.HasIdentity, &table.Key, &table.KeyIndex, &columns, &table.Unreadable, &through)
 		if owners = append(owners, through); err == nil {
 			err = json.Unmarshal(columns, &table.Columns)
 		}
