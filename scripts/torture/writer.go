@@ -63,6 +63,10 @@ func (w *writer) transaction() transaction {
 		}
 	}
 	if !w.trial.listen {
+		// Nothing writes this row again, so no later version can hide its loss.
+		_, now := clock(w.trial.engine)
+		tx.statements = append(tx.statements,
+			fmt.Sprintf("INSERT INTO items VALUES (%d, 0, 'once %[1]d', NULL, false, %s)", streamKeys+w.writes*writers+w.id, now))
 		return tx
 	}
 	if w.id == 0 && w.random.IntN(200) == 0 {
