@@ -30,7 +30,8 @@ func (b *bench) soak() {
 	defer listener.stop()
 	ack := b.command(b.binary, "ack")
 	ack.Stdin, ack.Stderr = listener.lines, os.Stderr
-	must(child.Start(ack)) // it ends with the listener's output
+	must(child.Start(ack))
+	defer func() { _ = ack.Process.Kill() }() // first, or it would turn to the slot when the listener goes
 
 	seconds := max(12, b.scaled(30*60))
 	pgbench, transactions := b.startWriters(s, seconds)
