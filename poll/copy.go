@@ -17,7 +17,7 @@ const recentRows = 2000
 // A transaction that is open now can commit anywhere below the head, so the whole table is read a second time.
 // For that the newest rows get entries in the ledger, and the rest only chunks.
 func (p *poller) planCopy(ctx context.Context, snapshot bool) (err error) {
-	state, plan := p.state, &copyPlan{Snapshot: snapshot, Again: true, Expected: max(p.shape.described.Rows, 0)}
+	state, plan := p.state, &copyPlan{Snapshot: snapshot, Again: true, Expected: p.expectedRows(ctx)}
 	state.Copy, state.Floor, state.Spans, state.Ahead, state.Given, state.Storage = plan, nil, nil, ahead{}, false, p.shape.storage
 	p.run.goal = nil
 	p.ledger.removeChunks()
@@ -30,11 +30,17 @@ func (p *poller) planCopy(ctx context.Context, snapshot bool) (err error) {
 		return err
 	}
 	state.TopKey = plan.Through
-	if p.db.Driver == sqldb.SQLite {
-		// SQLite keeps no estimate. A view has no rowid, and stays without one.
-		_ = p.queryRow(ctx, statement{text: "SELECT (SELECT max(rowid) FROM " + p.shape.quotedName + ") - (SELECT min(rowid) FROM " + p.shape.quotedName + ") + 1"}, &plan.Expected)
-	}
 	return nil
+}
+
+// expectedRows is an estimate for the progress bar, or zero.
+func (p *poller) expectedRows(ctx context.Context) int64 {
+	rows := p.shape.described.Rows
+	if name := p.shape.quotedName; p.db.Driver == sqldb.SQLite {
+		// SQLite keeps none. A view has no rowid, and stays without one.
+		_ = p.queryRow(ctx, statement{text: "SELECT (SELECT max(rowid) FROM " + name + ") - (SELECT min(rowid) FROM " + name + ") + 1"}, &rows)
+	}
+	return max(rows, 0)
 }
 
 func (p *poller) planSpans(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
+	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
@@ -214,6 +215,19 @@ func TestPagingSeeks(t *testing.T) {
 				b.Fatalf("a page of %d rows examined %d", p.scratch.len(), count)
 			}
 		}
+	})
+}
+
+func TestASessionClosesAfterItsConnection(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)")
+		p := b.connect()
+		must(p.last(b.Context(), query{order: p.shape.byKey}))
+		p.db.SetMaxIdleConns(0) // the pool closes it, as after an interrupted statement
+		if _, err := p.last(b.Context(), query{order: p.shape.byKey}); !fault.IsTransient(err) {
+			b.Fatalf("a read on another connection gives %v", err)
+		}
+		p.close()
 	})
 }
 

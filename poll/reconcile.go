@@ -23,7 +23,7 @@ func (p *poller) reconcileDue() bool {
 // so a scan that is cut short deletes nothing, and the next one starts from the first key.
 func (p *poller) reconcile(ctx context.Context) error {
 	started := time.Now()
-	task := capture.Task{Name: "reconciling", Total: max(p.shape.described.Rows, 0)}
+	task := capture.Task{Name: "reconciling", Total: p.expectedRows(ctx)}
 	p.seen = slotSet{}
 	defer func() {
 		p.seen = nil

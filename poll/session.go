@@ -79,12 +79,7 @@ func connect(ctx context.Context, dsn sqldb.DSN) (*session, error) {
 	return s, nil
 }
 
-func (s *session) close() {
-	if s.db.Driver == sqldb.SQLite {
-		s.forgetStatements() // SQLite keeps the file open for them
-	}
-	_ = s.db.Close()
-}
+func (s *session) close() { _ = s.db.Close() }
 
 func (s *session) forgetStatements() {
 	for _, stmt := range s.prepared {
@@ -209,7 +204,12 @@ func (s *session) readPrepared(ctx context.Context, conn any, stmt statement, li
 		if prepared, err = conn.(driver.ConnPrepareContext).PrepareContext(ctx, stmt.text); err != nil {
 			return err
 		}
-		s.prepared[stmt.text] = prepared
+		if s.db.Driver == sqldb.SQLite {
+			// The pool closes an interrupted connection, and closing a statement after that would crash. Preparing costs no round trip here.
+			defer func() { _ = prepared.Close() }()
+		} else {
+			s.prepared[stmt.text] = prepared
+		}
 	}
 	args := make([]driver.NamedValue, len(stmt.args))
 	for i, arg := range stmt.args {

@@ -32,9 +32,22 @@ func ParseDSN(driverName, text string) (DSN, error) {
 		return DSN{}, fault.New(fault.Usage, "the DSN holds a NUL byte")
 	}
 	driver, err := chooseDriver(driverName, text)
-	switch {
-	case err != nil:
+	if err != nil {
 		return DSN{}, err
+	}
+	dsn, err := parseAs(driver, text)
+	if err != nil {
+		return DSN{}, err
+	}
+	// Later runs have only the stored form, which must lead to the same place.
+	if stored, err := parseAs(driver, dsn.redacted); err != nil || stored.redacted != dsn.redacted || stored.hasPassword {
+		return DSN{}, malformed(driver, "its user, address or a parameter holds a character that does not belong there")
+	}
+	return dsn, nil
+}
+
+func parseAs(driver Driver, text string) (DSN, error) {
+	switch {
 	case driver == Postgres:
 		return parsePostgres(text)
 	case text == "":

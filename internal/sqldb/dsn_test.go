@@ -85,7 +85,7 @@ func TestAMalformedDSNShowsNoPassword(t *testing.T) {
 		{"", "host=db password=very secret"}, {"", "host=db password='secret"}, {"", "Host=db;Password=secret"}, {"", "user= password=secret"},
 		{"", "host=db password=secret port=x"}, {"", "postgres://r:secret@db/shop?sslmode=maybe"}, {"", "postgres://db/shop?sslmode=require;password=secret"},
 		{"", "r:secret@db:3306/shop"}, {"", "postgres:/r:secret@db/shop"}, {"", "oracle://r:secret@db"}, {"", "r:secret@tcp(db/shop"}, {"", "r:secret@tcp(db)/shop?tls=secret"},
-		{"mysql", "postgres://r:secret@db/shop"}, {"mysql", "r:secret"}, {"pgx", "r:secret@tcp(db)/shop"}, {"mysql", ""}, {"oracle", "app.db"}, {"", ":memory:"},
+		{"mysql", "postgres://r:secret@db/shop"}, {"mysql", "r:secret"}, {"pgx", "r:secret@tcp(db)/shop"}, {"mysql", ""}, {"", "mysql://r:secret@d)b"}, {"oracle", "app.db"}, {"", ":memory:"},
 	} {
 		dsn, err := ParseDSN(c[0], c[1])
 		if err == nil && dsn.Driver == Postgres {
