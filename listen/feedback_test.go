@@ -120,12 +120,12 @@ func TestResumingBetweenAdjacentCommitsLosesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAStalledConsumerCausesNoTimeOutAndNoSecondDecoding(t *testing.T) {
-	const rows, pause = 100_000, 10 * time.Second
+	const rows, pause = 300_000, 10 * time.Second
 	s := alone(t, "wal_sender_timeout=4s", "autovacuum=off")
 	s.exec("CREATE TABLE t (id int PRIMARY KEY, v text)")
 	s.start()
 	listener := s.follow("--allow", "large-transactions", "--max-backlog", "1MiB", "--auto-ack")
-	s.exec("INSERT INTO t SELECT g, repeat('w', 200) FROM generate_series(1, 100000) g")
+	s.exec("INSERT INTO t SELECT g, repeat('w', 200) FROM generate_series(1, 300000) g")
 	s.awaitState("paused")
 	decoded := "SELECT total_bytes FROM pg_stat_replication_slots WHERE slot_name = '" + s.slot + "'"
 	time.Sleep(pause)

@@ -44,13 +44,16 @@ func (a *attempt) passingTables() (passing []*pg.PublishedTable) {
 
 // adopt takes a table into the state, and into the snapshot if one is unfinished.
 func (a *attempt) adopt(published *pg.PublishedTable) {
-	described := shapeOf(published)
+	described, started := shapeOf(published), a.state.Tables[published.OID] != nil
 	a.state.Tables[published.OID], a.stateChanged = &knownTable{Shape: described, Since: a.publication.ReadAt, Entries: published.Entries}, true
 	if a.state.Copies != nil {
 		// One that comes back is copied anew. If some of it went out before, its changes must go on doing so.
 		earlier := a.state.copyOf(published.OID)
+		if earlier != nil {
+			started = earlier.Started
+		}
 		a.state.Copies = append(slices.DeleteFunc(a.state.Copies, func(other *tableCopy) bool { return other == earlier }), &tableCopy{
-			OID: published.OID, Schema: published.Schema, Name: published.Name, Expected: published.Rows, Started: earlier != nil && earlier.Started,
+			OID: published.OID, Schema: published.Schema, Name: published.Name, Expected: published.Rows, Started: started,
 		})
 	}
 	full := "ALTER TABLE " + sqldb.Postgres.Quote(published.Schema, published.Name) + " REPLICA IDENTITY FULL;"

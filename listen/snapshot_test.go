@@ -105,6 +105,15 @@ func TestACopyStartsOverWhenItsKeyComesToSortAnotherWay(t *testing.T) {
 	s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "doc")
 }
 
+func TestATableThatWasStreamedBeforeItsCopyKeepsItsDeletes(t *testing.T) {
+	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g", "CREATE TABLE gone (id int PRIMARY KEY)")
+	s.pauseCopy()
+	s.exec("DROP TABLE gone", "CREATE TABLE u (id int PRIMARY KEY)", "INSERT INTO u VALUES (1), (2)")
+	events := s.once().Want(3, "public.gone has left").Events()
+	s.exec("DELETE FROM u WHERE id = 1")
+	s.wantRebuilt(append(events, s.once("--allow", "schema-changes").Want(0).Events()...), "u", "id")
+}
+
 // freezeWhen lets a process run a moment at a time, and leaves it stopped once the condition holds.
 func (s *source) freezeWhen(process *cdctest.Process, condition string) {
 	s.t.Helper()
@@ -221,14 +230,14 @@ func TestASnapshotTakesThePlaceOfWhatWaitedAndIsOnlyForANewCapture(t *testing.T)
 
 func TestARolesTimeOutsEndNeitherACopyNorACatchUp(t *testing.T) {
 	s := alone(t)
-	s.exec(keyed, "INSERT INTO t SELECT generate_series(1, 500000)", "CREATE ROLE r LOGIN REPLICATION", "GRANT SELECT ON t TO r",
+	s.exec(keyed, "INSERT INTO t SELECT generate_series(1, 2000000)", "CREATE ROLE r LOGIN REPLICATION", "GRANT SELECT ON t TO r",
 		"ALTER ROLE r SET statement_timeout = '100ms'", "ALTER ROLE r SET idle_in_transaction_session_timeout = '100ms'", "ALTER ROLE r SET idle_session_timeout = '100ms'")
 	s.dsn = s.DSNFor("r", "")
 	s.publish()
 	count := func(args []string) string {
 		return strings.TrimSpace(s.cdc.Shell("cdc " + strings.Join(args, " ") + " --once --auto-ack --format rows | wc -l").Want(0).Stdout)
 	}
-	equal(t, "rows copied", count(s.first("--snapshot")), "500000")
+	equal(t, "rows copied", count(s.first("--snapshot")), "2000000")
 	s.exec("DO $$ BEGIN FOR i IN 1..20 LOOP INSERT INTO t SELECT -generate_series(i * 5000, i * 5000 + 4999); COMMIT; END LOOP; END $$")
 	equal(t, "rows of the backlog", count(s.again()), "100000")
 }
