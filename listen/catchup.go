@@ -13,14 +13,20 @@ import (
 
 // catchUp reads through SQL for as long as that is quicker than streaming. See backlog.go.
 func (r *recording) catchUp() error {
-	if !r.mayCatchUp() || r.nextSpan(uint64(r.slot.RestartLSN)) == 0 {
+	if !r.mayCatchUp() || r.nextSpan(r.reached) == 0 {
 		return nil
 	}
 	if err := r.checkRoom(); err != nil {
 		return err
 	}
+	// What an earlier catch-up confirmed is freed now, or every call would read it again.
+	slot, err := r.session.Release(r.ctx, r.slot)
+	if err != nil || slot == nil || r.nextSpan(uint64(slot.RestartLSN)) == 0 {
+		return err
+	}
 	from := r.reached
-	err := r.readCalls()
+	r.slot = slot
+	err = r.readCalls()
 	if pg.Code(err) != "" && !r.changes.inTransaction && r.ctx.Err() == nil {
 		// No spare slot or connection, no privilege, a limit on temporary files: streaming needs none of them.
 		console.Debug("streaming instead of catching up through SQL: " + err.Error())

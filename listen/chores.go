@@ -14,10 +14,14 @@ import (
 // checkInterval is how often the server is asked for its figures, which also shows that it is still there.
 const checkInterval = 5 * time.Second
 
+// confirmInterval is how often the slot is moved while it is not being streamed.
+const confirmInterval = 700 * time.Millisecond
+
 // chores says when each job beside reading is next due.
 type chores struct {
-	figuresDue, publicationDue, advanceDue time.Time
-	backlogFrom                            uint64 // where the catch-up shown as a task began
+	figuresDue, publicationDue time.Time
+	confirmedAt                time.Time
+	backlogFrom                uint64 // where the catch-up shown as a task began
 }
 
 func (a *attempt) readFigures(ctx context.Context) error {
@@ -57,30 +61,26 @@ func (a *attempt) noteFeedback(lsn uint64) {
 	a.recorder.Update(func(report *capture.Report) { report.Slot.LastFeedbackPosition = pglogrepl.LSN(lsn).String() })
 }
 
-// tendSlot is the chores while the slot is not being streamed. Advancing it makes the server read WAL again,
-// so that gets only a small share of the time.
+// tendSlot is the chores while the slot is not being streamed.
 func (a *attempt) tendSlot(ctx context.Context) error {
 	if a.figuresAreDue() {
 		if err := a.readFigures(ctx); err != nil {
 			return err
 		}
 	}
-	start := time.Now()
-	if a.chores.advanceDue.IsZero() {
-		a.chores.advanceDue = start.Add(700 * time.Millisecond)
-	}
-	if start.Before(a.chores.advanceDue) {
+	if time.Since(a.chores.confirmedAt) < confirmInterval {
 		return nil
 	}
 	_, feedback, err := a.recorder.Feedback()
 	if err != nil || feedback <= a.confirmed {
 		return err
 	}
-	reached, err := a.session.Advance(ctx, a.settings.Slot, a.confirmed, feedback)
-	if err == nil {
-		a.noteFeedback(reached)
+	slot, err := a.session.Move(ctx, a.server, a.slot, a.settings.Publication, feedback)
+	if err == nil && slot != nil {
+		a.slot = slot
+		a.noteFeedback(min(feedback, uint64(slot.ConfirmedLSN)))
 	}
-	a.chores.advanceDue = time.Now().Add(max(700*time.Millisecond, 10*time.Since(start)))
+	a.chores.confirmedAt = time.Now()
 	return err
 }
 

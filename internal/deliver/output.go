@@ -33,7 +33,7 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 	if options.AutoAck {
 		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)
 		go func() {
-			err := o.acknowledge(c, options.Consumer)
+			err := o.acknowledge(c, options)
 			if err != nil {
 				fail(err)
 			}
@@ -43,18 +43,38 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 	return o
 }
 
-func (o *output) acknowledge(c *capture.Capture, consumer string) error {
+func (o *output) acknowledge(c *capture.Capture, options Options) error {
 	for number := range o.written {
+		if o.isFile && options.Window == 0 {
+			number = o.lastOfBurst(number)
+		}
 		if o.isFile {
 			if err := os.Stdout.Sync(); err != nil {
 				return err
 			}
 		}
-		if err := c.Journal.Acknowledge(consumer, number, true); err != nil {
+		if err := c.Journal.Acknowledge(options.Consumer, number, true); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// lastOfBurst lets batches that follow closely share one acknowledgement, whose syncs would hold up those of their cuts.
+func (o *output) lastOfBurst(number uint64) uint64 {
+	const gap, longest = 10 * time.Millisecond, 250 * time.Millisecond
+	for start := time.Now(); time.Since(start) < longest; {
+		select {
+		case next, open := <-o.written:
+			if !open {
+				return number
+			}
+			number = next
+		case <-time.After(gap):
+			return number
+		}
+	}
+	return number
 }
 
 func (o *output) send(ctx context.Context, b *batch) error {

@@ -11,8 +11,13 @@ import (
 	"cdc/internal/sqldb"
 )
 
-// advanceStep bounds the WAL that one call reads, so that a call can have a time limit.
-const advanceStep = 512 << 20
+// There are two ways to move a slot. Advancing it makes the server read the WAL again from the slot's restart position,
+// which then moves up and frees WAL. A status message on a short stream is instant, but frees none.
+const (
+	advanceStep = 512 << 20 // bounds the WAL that one call adds, so that a call can have a time limit
+	cheapToRead = 16 << 20
+	maxUnfreed  = 768 << 20
+)
 
 // Identity is the server and database as events name them.
 func (s Server) Identity() codec.Source {
@@ -51,27 +56,56 @@ func Confirm(ctx context.Context, dsn sqldb.DSN, source codec.Source, anchor Anc
 	if err := anchor.CheckPast(ctx, session, server, slot); err != nil {
 		return nil, err
 	}
-	for from := uint64(slot.ConfirmedLSN); from < to; {
-		if from, err = session.Advance(ctx, anchor.Slot, from, to); err != nil {
-			return nil, err
-		}
+	for slot != nil && err == nil && uint64(slot.ConfirmedLSN) < to {
+		slot, err = session.Move(ctx, server, slot, anchor.Publication, to)
 	}
-	_, slot, err = session.ReadState(ctx, anchor.Slot)
 	return slot, err
 }
 
-// Advance moves a slot from where it is towards to, and returns how far it got.
-func (s *Session) Advance(ctx context.Context, slot string, from, to uint64) (uint64, error) {
+// Move confirms a slot that nobody is reading up to to, or a long way towards it. It returns the slot as it then is, nil if gone.
+func (s *Session) Move(ctx context.Context, server Server, slot *Slot, publication string, to uint64) (*Slot, error) {
+	if unread := to - uint64(slot.RestartLSN); unread > cheapToRead && unread < maxUnfreed && len(server.Faults()) == 0 {
+		s.sendConfirmation(ctx, slot.Name, publication, to)
+		if _, moved, err := s.ReadState(ctx, slot.Name); err != nil || moved == nil || uint64(moved.ConfirmedLSN) >= to {
+			return moved, err
+		}
+	}
+	return s.advance(ctx, slot.Name, min(to, uint64(slot.ConfirmedLSN)+advanceStep))
+}
+
+// Release frees the WAL that a slot holds behind its confirmed position, if that is worth reading it. It returns the slot as it then is.
+func (s *Session) Release(ctx context.Context, slot *Slot) (*Slot, error) {
+	if held := slot.ConfirmedLSN - slot.RestartLSN; held <= cheapToRead || held >= maxUnfreed {
+		return slot, nil
+	}
+	return s.advance(ctx, slot.Name, uint64(slot.ConfirmedLSN))
+}
+
+// sendConfirmation reports no failure: the slot shows whether it has worked.
+func (s *Session) sendConfirmation(ctx context.Context, slot, publication string, to uint64) {
+	wire, err := s.OpenWire(ctx, true, nil)
+	if err != nil {
+		return
+	}
+	defer wire.Close()
+	if wire.StartReplication(ctx, slot, to, publication) == nil && wire.SendStatus(to, to, false) == nil {
+		wire.EndReplication()
+	}
+}
+
+func (s *Session) advance(ctx context.Context, name string, to uint64) (*Slot, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	to = min(to, from+advanceStep)
 	const query = `SELECT pg_replication_slot_advance(slot_name, $2::pg_lsn) FROM pg_catalog.pg_replication_slots
-		WHERE slot_name::text = $1 AND confirmed_flush_lsn < $2::pg_lsn`
+		WHERE slot_name::text = $1 AND confirmed_flush_lsn <= $2::pg_lsn`
 	// A slot stays in use for a moment after its reader has left.
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		_, err := s.Exec(ctx, query, oneTrip, slot, pglogrepl.LSN(to).String())
+		_, err := s.Exec(ctx, query, oneTrip, name, pglogrepl.LSN(to).String())
+		if err == nil {
+			return ReadSlot(ctx, s.Conn, name)
+		}
 		if Code(err) != ObjectInUse || time.Since(start) > time.Second {
-			return to, sqldb.Classify(err)
+			return nil, sqldb.Classify(err)
 		}
 	}
 }

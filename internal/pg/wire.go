@@ -61,7 +61,7 @@ func (s *Session) OpenWire(ctx context.Context, replication bool, warn func(stri
 		return s.config.DialFunc(ctx, network, address)
 	}
 	config.BuildFrontend = func(from io.Reader, to io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(from, 256<<10), to)
+		return pgproto3.NewFrontend(bufio.NewReaderSize(&gatheringReader{from: from}, 256<<10), to)
 	}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		if warn != nil && notice.SeverityUnlocalized == "WARNING" {
