@@ -139,6 +139,21 @@ func TestLateConsumerStartsAtAWholeTransaction(t *testing.T) {
 	}
 }
 
+func TestLostSegmentIsNotTakenForTrimming(t *testing.T) {
+	disk := newDisk(t)
+	j, told := openSmall(disk), newPromises()
+	w, err := j.NewWriter()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(told.commitNext(w), told.commitNext(w), told.commitNext(w), disk.RemoveAll(j.segmentPath(0))); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := j.AddConsumer("first", false); !errors.Is(err, ErrDamaged) {
+		t.Fatal(err)
+	}
+}
+
 // FuzzFiles overwrites part of a file and, to get past the checksums, seals it again as each kind of record.
 func FuzzFiles(f *testing.F) {
 	whole, _ := pendingDisk(f)

@@ -97,6 +97,9 @@ func Create(fsys vfs.FS, dir string) error {
 			return err
 		}
 	}
+	if err := vfs.WriteFile(fsys, filepath.Join(dir, "tail"), newRegister(pack(int64(0)))); err != nil {
+		return err
+	}
 	return vfs.Replace(fsys, filepath.Join(dir, "head"), newRegister(pack(headRecord{})))
 }
 

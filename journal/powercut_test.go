@@ -186,7 +186,7 @@ func eachCut(t *testing.T, then func(disk *crashfs.FS, told *promises, operation
 			t.Fatalf("cut at operation %d: %v", operation, err)
 		}
 		if err == nil {
-			if segments, _ := disk.Reboot(nil).List(testDir + "/log"); operation < 200 || len(segments) > 2 {
+			if segments, _ := disk.List(testDir + "/log"); operation < 200 || len(segments) > 2 {
 				t.Fatalf("the workload has only %d operations, or leaves %v untrimmed", operation, segments)
 			}
 			return

@@ -2,48 +2,10 @@ package journal
 
 import (
 	"errors"
-	"io/fs"
-	"math/rand/v2"
-	"slices"
-	"strings"
-	"time"
+	"os"
 
 	"cdc/internal/vfs"
 )
-
-// Consumers lists the consumers by name.
-func (j *Journal) Consumers() ([]string, error) {
-	names, err := j.fs.List(j.path("consumers"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, damaged(j.path("consumers"), 0, "the directory is missing")
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, ".") }), err
-}
-
-// Slowest returns the progress of the consumer that is furthest behind.
-// With no consumer, it is that of one about to start at the oldest frame kept.
-func (j *Journal) Slowest() (Progress, error) {
-	names, err := j.Consumers()
-	if err != nil {
-		return Progress{}, err
-	}
-	var slowest *Progress
-	for _, name := range names {
-		progress, err := j.Progress(name)
-		switch {
-		case errors.Is(err, ErrNoConsumer): // dropped since the listing
-		case err != nil:
-			return Progress{}, err
-		case slowest == nil || progress.End.Event < slowest.End.Event:
-			slowest = &progress
-		}
-	}
-	if slowest != nil {
-		return *slowest, nil
-	}
-	start, err := j.oldestTransaction()
-	return Progress{End: start}, err
-}
 
 // Trim deletes the segments that every consumer has acknowledged. The one being written stays.
 func (j *Journal) Trim() (err error) {
@@ -67,24 +29,38 @@ func (j *Journal) Trim() (err error) {
 		return err
 	}
 	// The segment of the last byte acknowledged stays: the next one may yet be rolled back.
-	return j.removeSegments(bases[:max(0, segmentOf(bases, slowest.End.Offset-1))])
+	if kept := segmentOf(bases, slowest.End.Offset-1); kept > 0 {
+		return j.trimTo(bases[kept], bases[:kept])
+	}
+	return nil
 }
 
-// removeSegments has each removal reach the disk before the next, so that a power cut leaves no hole for a late
-// consumer to meet, and brings back no segment that would hide a newer one.
-func (j *Journal) removeSegments(bases []int64) error {
-	if len(bases) == 0 {
-		return nil
-	}
-	for _, base := range bases {
-		if err := j.fs.SyncDir(j.path("log")); err != nil {
-			return err
+// trimTo stores where the journal now begins before it removes anything, so that a segment
+// that is missing after that point is known for damage.
+func (j *Journal) trimTo(offset int64, bases []int64) error {
+	path := j.path("tail")
+	tail, err := j.openRegister(path, os.O_RDWR)
+	if err == nil {
+		if current, _, _ := unpack[int64](tail.value); current < offset {
+			err = tail.write(pack(offset))
 		}
+		err = errors.Join(err, tail.file.Close())
+	} else if errors.Is(err, ErrDamaged) {
+		err = vfs.Replace(j.fs, path, newRegister(pack(offset)))
+	}
+	if err != nil {
+		return err
+	}
+	return j.removeSegments(bases)
+}
+
+func (j *Journal) removeSegments(bases []int64) error {
+	for _, base := range bases {
 		if err := j.fs.RemoveAll(j.segmentPath(base)); err != nil {
 			return err
 		}
 	}
-	return j.fs.SyncDir(j.path("log"))
+	return nil
 }
 
 // Empty deletes every segment, if no consumer has anything pending. There must be no writer.
@@ -108,7 +84,7 @@ func (j *Journal) Empty() (err error) {
 	if err := errors.Join(err, listing); err != nil {
 		return err
 	}
-	return j.removeSegments(bases)
+	return j.trimTo(head.End.Offset, bases)
 }
 
 // oldestTransaction finds the start of the oldest whole transaction kept.
@@ -117,16 +93,13 @@ func (j *Journal) oldestTransaction() (start Point, err error) {
 	if err != nil {
 		return start, err
 	}
-	bases, err := j.segments()
+	tail, err := j.readRegister(j.path("tail"))
 	if err != nil {
 		return start, err
 	}
-	if len(bases) == 0 {
-		return head.End, nil
-	}
 	reader := j.NewReader()
 	defer func() { err = errors.Join(err, reader.Close()) }()
-	for offset := bases[0]; offset < head.End.Offset; {
+	for offset, _, _ := unpack[int64](tail); offset < head.End.Offset; {
 		frame, err := reader.Describe(offset)
 		if err != nil || !frame.Continued {
 			return frame.Start, err
@@ -134,64 +107,4 @@ func (j *Journal) oldestTransaction() (start Point, err error) {
 		offset = frame.End().Offset
 	}
 	return head.End, nil
-}
-
-// AddConsumer makes a consumer, unless it exists, and returns its progress.
-// A new one starts at the oldest whole transaction kept or, with atHead, past everything.
-func (j *Journal) AddConsumer(name string, atHead bool) (progress Progress, added bool, err error) {
-	if progress, err = j.Progress(name); !errors.Is(err, ErrNoConsumer) {
-		// Whoever made it may have been killed short of this sync.
-		return progress, false, errors.Join(err, j.fs.SyncDir(j.path("consumers")))
-	}
-	lock, err := j.fs.Lock(j.path("trim.lock"), true)
-	if err != nil {
-		return progress, false, err
-	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	if progress, err = j.Progress(name); !errors.Is(err, ErrNoConsumer) {
-		return progress, false, err
-	}
-	if _, err := j.Consumers(); err != nil {
-		return progress, false, err
-	}
-	head, err := j.Head()
-	progress = Progress{CreatedAt: time.Now().UnixMicro(), Nonce: rand.Uint32(), End: head.End}
-	if err == nil && !atHead {
-		progress.End, err = j.oldestTransaction()
-	}
-	if err != nil {
-		return progress, false, err
-	}
-	return progress, true, j.writeConsumer(name, progress)
-}
-
-func (j *Journal) writeConsumer(name string, progress Progress) error {
-	draft := j.path("consumers", ".draft")
-	if err := errors.Join(j.fs.RemoveAll(draft), j.fs.Mkdir(draft)); err != nil {
-		return err
-	}
-	err := errors.Join(
-		vfs.WriteFile(j.fs, draft+"/acked", newRegister(pack(progress))),
-		vfs.WriteFile(j.fs, draft+"/cuts", newRing(j.ringCapacity, 0)),
-		vfs.WriteFile(j.fs, draft+"/ack.lock", nil),
-		j.fs.SyncDir(draft))
-	if err != nil {
-		return err
-	}
-	if err := j.fs.Rename(draft, j.path("consumers", name)); err != nil {
-		return err
-	}
-	return j.fs.SyncDir(j.path("consumers"))
-}
-
-// DropConsumer forgets a consumer, so that the journal no longer waits for it.
-func (j *Journal) DropConsumer(name string) error {
-	dropped := j.path("consumers", ".dropped-"+name)
-	if err := j.fs.RemoveAll(dropped); err != nil {
-		return err
-	}
-	if err := j.fs.Rename(j.path("consumers", name), dropped); err != nil {
-		return err
-	}
-	return errors.Join(j.fs.SyncDir(j.path("consumers")), j.fs.RemoveAll(dropped), j.Trim())
 }

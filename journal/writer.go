@@ -156,7 +156,8 @@ func (w *Writer) dropTail() error {
 		return vfs.MkdirAll(w.journal.fs, w.journal.path("log"))
 	}
 	last := segmentOf(bases, w.end.Offset-1)
-	if err := w.journal.removeSegments(bases[last+1:]); err != nil || last < 0 {
+	// A segment that a power cut brought back would hide the frames that are written in its place.
+	if err := errors.Join(w.journal.removeSegments(bases[last+1:]), w.journal.fs.SyncDir(w.journal.path("log"))); err != nil || last < 0 {
 		return err
 	}
 	return w.resumeSegment(bases[last])

@@ -58,14 +58,14 @@ type attempt struct {
 	slot        *pg.Slot
 	publication *pg.Publication
 
-	mark              pg.Mark
-	state             *state
-	stateChanged      bool
-	entries           []uint32 // the publication's, as accepted
-	stopReason        string   // why state.StopAt is set
-	committedAt       time.Time
-	copyWasUnfinished bool // at the reset that this epoch follows
-	chores            chores
+	mark         pg.Mark
+	state        *state
+	stateChanged bool
+	entries      []uint32 // the publication's, as accepted
+	stopReason   string   // why state.StopAt is set
+	committedAt  time.Time
+	beforeReset  *state // nil unless this attempt begins the epoch after a reset
+	chores       chores
 }
 
 // Attempt implements capture.Source.

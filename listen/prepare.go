@@ -45,6 +45,9 @@ func (a *attempt) prepare(ctx context.Context, dsn sqldb.DSN) (err error) {
 	if err := a.validate(ctx, anchor); err != nil {
 		return err
 	}
+	if anchor, err = a.skipNoGap(ctx, anchor); err != nil {
+		return err
+	}
 	if err := a.setOnceGoal(ctx); err != nil {
 		return err
 	}
@@ -63,12 +66,11 @@ func (a *attempt) prepare(ctx context.Context, dsn sqldb.DSN) (err error) {
 // loadState returns where the journal stands or, at the start of an epoch, where the slot does.
 func (a *attempt) loadState() (*pg.Anchor, error) {
 	if a.recorder.Restart() != "" {
-		// A gap is no reason to give up a snapshot. A state that cannot be read may be why there was a reset.
+		// A state that cannot be read may be why there was a reset.
 		if stored, err := a.recorder.State(); err == nil {
-			old, err := decodeState(stored)
-			a.copyWasUnfinished = err == nil && old.Copies != nil
+			a.beforeReset, _ = decodeState(stored)
 		}
-		a.state = &state{Version: stateVersion, Tables: map[uint32]*knownTable{}}
+		a.state = &state{Version: stateVersion, Stream: fmt.Sprintf("%q", []string{a.server.SystemID, a.server.Database, a.settings.Slot, a.settings.Publication}), Tables: map[uint32]*knownTable{}}
 		anchor := &pg.Anchor{Slot: a.settings.Slot, Publication: a.settings.Publication}
 		if a.slot != nil {
 			anchor.Position, anchor.Mark.LastEnd = uint64(a.slot.ConfirmedLSN), uint64(a.slot.ConfirmedLSN)
@@ -125,6 +127,29 @@ func (a *attempt) validate(ctx context.Context, anchor *pg.Anchor) error {
 	return a.withReset(anchor.CheckPast(ctx, a.session, a.server, a.slot))
 }
 
+// skipNoGap goes on from the journal's position if a gap was accepted and there is none,
+// so that what is pending, acknowledged or discarded does not come again.
+func (a *attempt) skipNoGap(ctx context.Context, atSlot *pg.Anchor) (*pg.Anchor, error) {
+	if a.recorder.Restart() != capture.AcceptGap || a.recorder.Config.Reread || a.beforeReset == nil || a.beforeReset.Stream != a.state.Stream {
+		return atSlot, nil
+	}
+	head, err := a.recorder.Journal.Head()
+	if err != nil {
+		return nil, err
+	}
+	old, err := pg.NewAnchor(a.settings.Slot, a.settings.Publication, head.Position.LSN, head.Mark)
+	if err == nil {
+		err = old.CheckSlot(a.server, a.slot)
+	}
+	if err == nil {
+		err = old.CheckPast(ctx, a.session, a.server, a.slot)
+	}
+	if fault.StatusOf(err) == fault.Continuity {
+		return atSlot, nil
+	}
+	return &old, err
+}
+
 func (a *attempt) withReset(err error) error {
 	if fault.StatusOf(err) == fault.Continuity && a.recorder.Restart() == "" {
 		return a.recorder.HintReset(err)
@@ -161,7 +186,8 @@ func (a *attempt) checkTables() (err error) {
 
 func (a *attempt) beginsWithCopy() bool {
 	restart := a.recorder.Restart()
-	return a.copyWasUnfinished || restart == capture.Resync || restart == capture.First && a.settings.Snapshot
+	unfinished := a.beforeReset != nil && a.beforeReset.Copies != nil // a gap is no reason to give up a snapshot
+	return restart != "" && unfinished || restart == capture.Resync || restart == capture.First && a.settings.Snapshot
 }
 
 // setOnceGoal fixes where --once ends. With asynchronous commit, the server may take a moment to flush what has committed.

@@ -15,6 +15,7 @@ const stateVersion = 1
 // state commits with the events, so it is never ahead of them or behind.
 type state struct {
 	Version     int
+	Stream      string // the server, database, slot and publication
 	Publication string // its version, as last accepted
 	Tables      map[uint32]*knownTable
 	Copies      []*tableCopy `json:",omitempty"` // while a snapshot is unfinished

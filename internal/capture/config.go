@@ -47,6 +47,7 @@ type Config struct {
 	Command  string // Listen or Poll
 	Epoch    uint64 // rises at every reset; the journal's head has it from the epoch's first commit
 	Restart  Restart
+	Reread   bool `json:",omitempty"` // the reset discarded damaged frames, so the source is to send again what it can
 	Bound    bool // false from a reset until the next run
 	Driver   string
 	DSN      string // without its password

@@ -31,6 +31,7 @@ type reset struct {
 	locks    []io.Closer
 	steps    []func() error
 	discards bool
+	damaged  bool
 }
 
 // Reset changes a capture as asked. It discards nothing unacknowledged without Yes.
@@ -180,6 +181,7 @@ func (r *reset) planRestart() {
 		if r.Restart == Resync || head.Position.Epoch == config.Epoch {
 			config.Restart = r.Restart
 		}
+		config.Reread = r.damaged && !r.DiscardPending || config.Reread && head.Position.Epoch != config.Epoch
 		config.Epoch, config.Bound = config.Epoch+1, false
 		if err := r.saveConfig(config); err != nil {
 			return err
@@ -203,6 +205,7 @@ func (r *reset) planDiscard(consumers []string) error {
 		}
 		if damage != nil {
 			console.Warn(damage.Error())
+			r.damaged = true
 		}
 		pending, discards := r.pending(name)
 		r.discards = r.discards || discards

@@ -85,7 +85,7 @@ func (c *Capture) makeRoom() error {
 	if errors.Is(err, syscall.ENOTDIR) {
 		return fault.New(fault.Usage, "%w", err).Hint("give another --dir or --capture")
 	}
-	ours := []string{locksDir, "log", "consumers", "state.0", "state.1", "trim.lock", "head", "head.new", configFile, configFile + ".new"}
+	ours := []string{locksDir, "log", "consumers", "state.0", "state.1", "trim.lock", "tail", "head", "head.new", configFile, configFile + ".new"}
 	if slices.Contains(names, configFile) {
 		return nil // another first run has just made it
 	}

@@ -42,7 +42,11 @@ func newCommand(c *capture.Capture, options Options) (*command, error) {
 		shell = []string{"/bin/sh", "-ec", options.Exec}
 	}
 	if options.DeadLetter != "" {
-		if err := vfs.MkdirAll(vfs.Disk, filepath.Clean(options.DeadLetter)); err != nil {
+		err := vfs.MkdirAll(vfs.Disk, filepath.Clean(options.DeadLetter))
+		if err == nil {
+			_, err = os.Stat(options.DeadLetter + "/.") // fails for a file
+		}
+		if err != nil {
 			return nil, fault.New(fault.Usage, "--dead-letter: %w", err)
 		}
 	}
@@ -112,7 +116,7 @@ func (c *command) awaitOrphan(ctx context.Context) error {
 
 // run returns nil only if the command exits 0 of its own accord.
 func (c *command) run(ctx context.Context, b *batch) error {
-	process := exec.Command(c.shell[0], c.shell[1:]...) //nolint:noctx // its whole group is ended below
+	process := exec.Command(c.shell[0], c.shell[1:]...)
 	process.Stdout, process.Stderr, process.ExtraFiles = os.Stdout, os.Stderr, inheritedAs9(c.lock)
 	// In a mere group of its own, a command that prompts on the terminal would be stopped there for ever.
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -11,8 +11,8 @@ import (
 func (b *bench) peek() {
 	s := b.loaded(b.bulkLoad())
 	summary := b.repeat(func() sample {
-		measured := b.shell("cdc peek --dsn %s --slot start --summary > summary", s.DSN())
-		if count(b.path("summary"), formatCount(b.bulkLoad().rows())) == 0 {
+		measured := b.shell("cdc peek --dsn %s --slot start --summary --format json > summary", s.DSN())
+		if count(b.path("summary"), fmt.Sprintf(`"Events":%d,`, b.bulkLoad().rows())) == 0 {
 			failf("the summary does not count every row:\n%s", b.output("cat", "summary"))
 		}
 		return measured
