@@ -27,7 +27,7 @@ type mysqlEngine struct {
 func openMySQL(ctx context.Context, conn *sql.Conn) (*mysqlEngine, traits, error) {
 	m := &mysqlEngine{conn: conn}
 	facts := traits{
-		begin: "BEGIN", end: "COMMIT", forUpdate: " FOR UPDATE", unlessPresent: " ON DUPLICATE KEY UPDATE target = target",
+		begin: "BEGIN", forUpdate: " FOR UPDATE", unlessPresent: " ON DUPLICATE KEY UPDATE target = target",
 		progressColumns: "target VARCHAR(64) PRIMARY KEY, applied LONGTEXT NOT NULL",
 	}
 	// The source has checked its foreign keys, and sends what they cascade to as events.
@@ -35,28 +35,39 @@ func openMySQL(ctx context.Context, conn *sql.Conn) (*mysqlEngine, traits, error
 		return nil, facts, err
 	}
 	var collation string
-	var syncMode int
-	err := conn.QueryRowContext(ctx, `SELECT COALESCE(DATABASE(), ''), @@max_allowed_packet, @@innodb_flush_log_at_trx_commit,
-		IF(VERSION() LIKE '%MariaDB%', 'utf8mb4_nopad_bin', 'utf8mb4_0900_bin')`).Scan(&facts.defaultSchema, &m.maxPacket, &syncMode, &collation)
+	err := conn.QueryRowContext(ctx, `SELECT COALESCE(DATABASE(), ''), @@max_allowed_packet,
+		IF(VERSION() LIKE '%MariaDB%', 'utf8mb4_nopad_bin', 'utf8mb4_0900_bin')`).Scan(&facts.defaultSchema, &m.maxPacket, &collation)
 	if err != nil {
 		return nil, facts, err
 	}
 	// Under any other collation, keys that differ in case or trailing spaces would be one.
 	facts.tableOptions = " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = " + collation
 
-	const never, onRequest = 0, 2
+	facts.end, err = durableCommit(ctx, conn)
+	return m, facts, err
+}
+
+// durableCommit spells a commit that outlasts a power cut, or refuses a server that has none.
+func durableCommit(ctx context.Context, conn *sql.Conn) (string, error) {
+	var engineSync, binlogSync int
+	err := conn.QueryRowContext(ctx, "SELECT @@innodb_flush_log_at_trx_commit, IF(@@log_bin, @@sync_binlog, 1)").Scan(&engineSync, &binlogSync)
+	// With a binary log InnoDB syncs only the prepared transaction, and recovery rolls back one that the binary log lacks.
+	if err != nil || engineSync == 1 && binlogSync == 1 {
+		return "COMMIT", err
+	}
+	setting, value := "innodb_flush_log_at_trx_commit", engineSync
+	if engineSync == 1 {
+		setting, value = "sync_binlog", binlogSync
+	}
+	refusal := fault.New(fault.Usage, "with %s = %d, a crash could lose batches that were acknowledged", setting, value).Hint("SET GLOBAL %s = 1", setting)
+	if engineSync == 0 {
+		return "", refusal
+	}
 	const syncLog = "FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS"
-	if syncMode == onRequest {
-		facts.end += "; " + syncLog
-		if _, err = conn.ExecContext(ctx, syncLog); fault.IsTransient(sqldb.Classify(err)) {
-			return nil, facts, err
-		}
+	if _, err = conn.ExecContext(ctx, syncLog); err != nil && !fault.IsTransient(sqldb.Classify(err)) {
+		return "", refusal.Hint("or GRANT RELOAD to this user, so that apply can sync the log itself")
 	}
-	if syncMode == never || err != nil {
-		return nil, facts, fault.New(fault.Usage, "with innodb_flush_log_at_trx_commit = %d, a crash could lose batches that were acknowledged", syncMode).
-			Hint("SET GLOBAL innodb_flush_log_at_trx_commit = 1").Hint("or set it to 2 and GRANT RELOAD to this user, so that apply can sync the log itself")
-	}
-	return m, facts, nil
+	return "COMMIT; " + syncLog, err
 }
 
 func (m *mysqlEngine) inspect(ctx context.Context, t *table) error {

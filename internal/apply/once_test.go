@@ -68,7 +68,7 @@ func TestAnEventFromBeforeTheFirstIsNotTakenForAReplay(t *testing.T) {
 	})
 }
 
-func TestACopyOfATableWithoutAKeyStartsAgain(t *testing.T) {
+func TestASecondCopyOfATableWithoutAKeyRepeatsNoRow(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
 		d.LSN = 10
 		events := []string{d.Copy("upsert", "log", "v=a")}
@@ -82,6 +82,18 @@ func TestACopyOfATableWithoutAKeyStartsAgain(t *testing.T) {
 		d.refuse(7, []string{another.Copy("upsert", "log", "v=c")}, "new copy of a table without a key")
 		d.apply(another.Copy("truncate", "log"), another.Copy("upsert", "log", "v=c"))
 		d.want("SELECT v FROM log", "c")
+
+		another.LSN++
+		upgraded := strings.Replace(another.Copy("upsert", "log", "v=c"), `"SourceId":"1"`, `"SourceId":"2"`, 1)
+		d.refuse(7, []string{upgraded}, "new copy of a table without a key")
+
+		// What was pending at a reset shares a batch with the new copy.
+		d.apply(another.Commit("insert", "log", "v=d"))
+		events = []string{another.Commit("insert", "log", "v=e"), another.Copy("upsert", "log", "v=c"), another.Copy("upsert", "log", "v=d"), another.Copy("upsert", "log", "v=e")}
+		d.refuse(7, events, "to replace them")
+		d.Exec(t, "DELETE FROM log", "DELETE FROM cdc_progress")
+		d.apply(events...)
+		d.want("SELECT v FROM log", "c", "d", "e")
 	})
 }
 
@@ -168,6 +180,31 @@ func TestADestinationThatStaysAwayEndsTheRun(t *testing.T) {
 	proxy.Close()
 	send(d.Commit("insert", "log", "v=b"))
 	if result := process.Wait().Want(7, "--retry-for"); result.Stdout != "" {
+		t.Fatal(result)
+	}
+}
+
+func TestABinaryLogThatIsNotSyncedDoesNotCountAsDurable(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.NewMySQL(t, dbtest.MariaDB, "log_bin=binlog", "server_id=1", "sync_binlog=0", "innodb_flush_log_at_trx_commit=1").Database(t))
+	d.apply(d.Commit("insert", "log", "v=a"))
+
+	d.Exec(t, "CREATE USER writer@'127.0.0.1'", "GRANT ALL ON "+d.Name+".* TO writer@'127.0.0.1'")
+	d.dsn = d.DSNFor("writer", "")
+	d.pipe("").Want(2, "SET GLOBAL sync_binlog = 1", "GRANT RELOAD")
+	d.Exec(t, "SET GLOBAL sync_binlog = 1")
+	d.apply(d.Commit("insert", "log", "v=b"))
+	d.want("SELECT v FROM log", "a", "b")
+}
+
+func TestApplyEndsWhenNobodyReadsItsReceipts(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.SQLite.Database(t))
+	process, send := d.follow()
+	send(d.Commit("insert", "log", "v=a"))
+	process.Line()
+	process.CloseStdout()
+	if result := process.Wait().Want(141); result.Stderr != "" {
 		t.Fatal(result)
 	}
 }

@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -62,12 +63,17 @@ func (p *plan) reset() {
 
 func (p *plan) add(e *batchline.Event, r *route) error {
 	t := r.table
-	isNew, emptyFirst, err := t.admit(e, r.mapped)
+	isNew, stale, err := t.admit(e, r.mapped)
 	if err != nil || !isNew || !t.exists() {
 		return err
 	}
-	if emptyFirst || e.Operation == codec.Truncate {
+	switch stale {
+	case everyRowHeld:
 		p.changes = append(p.changes, change{action: empty, event: e, table: t})
+	case plannedRows:
+		p.changes = slices.DeleteFunc(p.changes, func(c change) bool {
+			return c.action != empty && c.table == t && c.event.Table.Schema == e.Table.Schema && c.event.Table.Name == e.Table.Name
+		})
 	}
 	if e.Operation == codec.Truncate {
 		return nil
@@ -91,16 +97,16 @@ func (p *plan) add(e *batchline.Event, r *route) error {
 }
 
 // admit records an event in the table's progress.
-func (t *table) admit(e *batchline.Event, mapped bool) (isNew, emptyFirst bool, err error) {
+func (t *table) admit(e *batchline.Event, mapped bool) (isNew bool, stale outdated, err error) {
 	s, err := t.progress.advance(e)
 	if s != nil && !mapped && !s.HasRows {
 		if err := t.progress.checkMerge(e.Table); err != nil {
-			return false, false, fault.New(fault.Usage, "%w", err).
+			return false, nothing, fault.New(fault.Usage, "%w", err).
 				Hint("give it a table of its own, or name that one to merge them: --map %s", console.ShellWord(e.Table.String()+"=TABLE"))
 		}
 	}
 	if s != nil {
-		emptyFirst, err = t.progress.noteRows(s, e)
+		stale, err = t.progress.noteRows(s, e)
 	}
 	switch {
 	case errors.Is(err, errNeverApplied):
@@ -109,7 +115,7 @@ func (t *table) admit(e *batchline.Event, mapped bool) (isNew, emptyFirst bool, 
 		err = fault.New(fault.Destination, "%w", err).
 			Hint("to replace them: DELETE FROM %s; %s", t.quoted, t.forgetProgress).Hint("to keep them, run only the second statement")
 	}
-	return s != nil, emptyFirst, err
+	return s != nil, stale, err
 }
 
 func (p *plan) addKeyless(c change) (err error) {

@@ -61,6 +61,24 @@ func openPostgres(ctx context.Context, conn *sql.Conn) (*postgres, traits, error
 }
 
 func (p *postgres) inspect(ctx context.Context, t *table) error {
+	var partitioned bool
+	var frail string
+	err := p.conn.QueryRowContext(ctx, `SELECT relkind = 'p', COALESCE((SELECT min(part.oid::regclass::text) FROM pg_catalog.pg_class part
+			WHERE part.oid = ANY (ARRAY(SELECT relid::oid FROM pg_catalog.pg_partition_tree(whole.oid)) || whole.oid)
+			AND (part.relpersistence <> 'p' OR part.relkind = 'f')), '')
+		FROM pg_catalog.pg_class whole WHERE oid = $1::text::regclass`, t.quoted).Scan(&partitioned, &frail)
+	switch {
+	case err != nil:
+		return err
+	case frail != "":
+		return fault.New(fault.Usage, "%s is unlogged or foreign, so a crash could lose rows that were acknowledged", frail).Hint("ALTER TABLE %s SET LOGGED", frail)
+	case !partitioned:
+		t.alone = "ONLY " + t.quoted
+	}
+	return p.inspectColumns(ctx, t)
+}
+
+func (p *postgres) inspectColumns(ctx context.Context, t *table) error {
 	// The limits may stand on the column, on a domain, or on a domain that an array's elements have.
 	rows, err := p.conn.QueryContext(ctx, `WITH RECURSIVE step(name, fixed, type, typmod, brackets, depth) AS (
 			SELECT attname, attidentity = 'a', atttypid, atttypmod, '', 0 FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
@@ -69,8 +87,7 @@ func (p *postgres) inspect(ctx context.Context, t *table) error {
 			FROM step JOIN pg_catalog.pg_type t ON t.oid = type
 			WHERE brackets = '' AND (typtype = 'd' OR typoutput = 'pg_catalog.array_out'::regproc)
 				OR typtype = 'd' AND typcategory <> 'A')
-		SELECT DISTINCT ON (name) name, fixed, pg_catalog.format_type(type, -1) || brackets, pg_catalog.format_type(type, typmod) || brackets,
-			(SELECT relpersistence <> 'p' OR relkind = 'f' FROM pg_catalog.pg_class WHERE oid = $1::text::regclass)
+		SELECT DISTINCT ON (name) name, fixed, pg_catalog.format_type(type, -1) || brackets, pg_catalog.format_type(type, typmod) || brackets
 		FROM step ORDER BY name, depth DESC`, t.quoted)
 	if err != nil {
 		return err
@@ -78,12 +95,9 @@ func (p *postgres) inspect(ctx context.Context, t *table) error {
 	defer func() { _ = rows.Close() }()
 	for rows.Next() {
 		var name, cast, limited string
-		var fixed, unlogged bool
-		if err := rows.Scan(&name, &fixed, &cast, &limited, &unlogged); err != nil {
+		var fixed bool
+		if err := rows.Scan(&name, &fixed, &cast, &limited); err != nil {
 			return err
-		}
-		if unlogged {
-			return fault.New(fault.Usage, "%s is unlogged or foreign, so a crash could lose rows that were acknowledged", t.name).Hint("ALTER TABLE %s SET LOGGED", t.quoted)
 		}
 		if c := t.column(name); c != nil {
 			c.fixed, c.cast = fixed, cast

@@ -34,7 +34,7 @@ func (p *postgres) identical(value cell) string {
 }
 
 func (p *postgres) oneRow(t *table, condition string) string {
-	return "(tableoid, ctid) = (SELECT tableoid, ctid FROM " + t.quoted + " WHERE " + condition + " LIMIT 1)"
+	return "(tableoid, ctid) = (SELECT tableoid, ctid FROM " + t.alone + " WHERE " + condition + " LIMIT 1)"
 }
 
 func (p *postgres) write(ctx context.Context, c *change) error {
@@ -44,9 +44,9 @@ func (p *postgres) write(ctx context.Context, c *change) error {
 	// One of the two parts finds the row: by whether its identity columns already have their values.
 	statement := "WITH " + p.renumber(c) + ", kept AS ("
 	if settable := slices.DeleteFunc(slices.Clone(c.set), isFixed); len(settable) > 0 {
-		statement += "UPDATE " + c.table.quoted + " SET " + equations(p, settable, ", ") + " WHERE " + p.hasIdentity(c) + " AND " + rowCondition(p, c) + " RETURNING 1)"
+		statement += "UPDATE " + c.table.alone + " SET " + equations(p, settable, ", ") + " WHERE " + p.hasIdentity(c) + " AND " + rowCondition(p, c) + " RETURNING 1)"
 	} else {
-		statement += "SELECT FROM " + c.table.quoted + " WHERE " + p.hasIdentity(c) + " AND " + rowCondition(p, c) + ")"
+		statement += "SELECT FROM " + c.table.alone + " WHERE " + p.hasIdentity(c) + " AND " + rowCondition(p, c) + ")"
 	}
 	return p.enqueue(ctx, statement+" SELECT FROM renumbered UNION ALL SELECT FROM kept", pgtype.TextFormatCode, c)
 }
@@ -66,8 +66,8 @@ func (p *postgres) renumber(c *change) string {
 		}
 		return each.quoted
 	})
-	return fmt.Sprintf("taken AS (DELETE FROM %[1]s WHERE NOT %s AND %s RETURNING *), renumbered AS (INSERT INTO %[1]s (%[4]s) OVERRIDING SYSTEM VALUE SELECT %s FROM taken RETURNING 1)",
-		c.table.quoted, p.hasIdentity(c), rowCondition(p, c), joined(columns, ", ", (*column).sql), values)
+	return fmt.Sprintf("taken AS (DELETE FROM %s WHERE NOT %s AND %s RETURNING *), renumbered AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM taken RETURNING 1)",
+		c.table.alone, p.hasIdentity(c), rowCondition(p, c), c.table.quoted, joined(columns, ", ", (*column).sql), values)
 }
 
 func (p *postgres) insert(ctx context.Context, run []change, assumeNew bool) error {
@@ -102,7 +102,7 @@ func (p *postgres) remove(ctx context.Context, run []change) error {
 	if key := run[0].where; len(key) == 1 && !key[0].column.array {
 		p.buffer = p.buffer[:0]
 		p.addArray(run, func(c *change) *cell { return &c.where[0] })
-		statement := fmt.Sprintf("DELETE FROM %s WHERE %s = ANY (ARRAY(SELECT unnest($1::text[])::%s))", run[0].table.quoted, key[0].column.quoted, key[0].column.cast)
+		statement := fmt.Sprintf("DELETE FROM %s WHERE %s = ANY (ARRAY(SELECT unnest($1::text[])::%s))", run[0].table.alone, key[0].column.quoted, key[0].column.cast)
 		return p.enqueue(ctx, statement, pgtype.BinaryFormatCode, nil)
 	}
 	for i := range run {

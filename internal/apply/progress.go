@@ -41,6 +41,8 @@ type stream struct {
 	Spans       []span
 	HasRows     bool   // it has written since the table was last emptied
 	CopiedAt    uint64 `json:",omitempty"` // the LSN of its latest snapshot
+
+	beganInBatch bool // all that it has brought is in the batch in hand, and so from that batch's capture
 }
 
 type origin struct {
@@ -94,7 +96,7 @@ func (p *progress) advance(e *batchline.Event) (*stream, error) {
 		return s.Publication == string(publication) && s.Capture == string(capture) && s.origin == from
 	})
 	if index < 0 {
-		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, e.CommitTime}}}
+		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, e.CommitTime}}, beganInBatch: true}
 		p.Streams = append(p.Streams, s)
 		return s, nil
 	}
@@ -130,27 +132,47 @@ func (p *progress) hasCopy() bool {
 	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.CopiedAt > 0 })
 }
 
-// noteRows records whose rows the table holds after a new event of s, and reports whether it must be emptied first.
-// An interrupted copy of a table without a key starts again, and only its own rows may be removed for that.
-func (p *progress) noteRows(s *stream, e *batchline.Event) (emptyFirst bool, err error) {
+// outdated is what an event puts out of date, beyond its own row.
+type outdated int
+
+const (
+	nothing      outdated = iota
+	plannedRows           // what the same batch has brought of its source table
+	everyRowHeld          // the whole table
+)
+
+// noteRows records whose rows the table holds after a new event of s.
+// A second copy of a table without a key, as after a reset, would repeat its rows. It replaces them where
+// they are known to be its capture's, and is refused where they may be: another capture may read other rows of that table.
+func (p *progress) noteRows(s *stream, e *batchline.Event) (outdated, error) {
 	if e.Operation == codec.Truncate {
 		for _, each := range p.Streams {
 			each.HasRows = false
 		}
-		return false, nil
+		return everyRowHeld, nil
 	}
-	if e.Snapshot && e.CommitLSN != s.CopiedAt {
-		if s.CopiedAt = e.CommitLSN; !e.Key().Exists() {
-			if slices.ContainsFunc(p.Streams, func(other *stream) bool {
-				return other != s && other.HasRows && (s.HasRows || other.origin == s.origin)
-			}) {
-				return false, errCopiedTwice
-			}
-			emptyFirst = s.HasRows
+	hadRows, startsCopy := s.HasRows, e.Snapshot && e.CommitLSN != s.CopiedAt
+	if s.HasRows = true; startsCopy {
+		s.CopiedAt = e.CommitLSN
+	}
+	if !startsCopy || e.Key().Exists() {
+		return nothing, nil
+	}
+	for _, other := range p.Streams {
+		// A capture outlives its source's identity, which an upgrade changes.
+		sameTable := other.origin == s.origin || (other.Capture == s.Capture || other.beganInBatch) && other.Schema == s.Schema && other.Table == s.Table
+		switch {
+		case other == s:
+		case sameTable && other.beganInBatch:
+			other.HasRows = false
+		case other.HasRows && (sameTable || hadRows):
+			return nothing, errCopiedTwice
 		}
 	}
-	s.HasRows = true
-	return emptyFirst, nil
+	if hadRows {
+		return everyRowHeld, nil
+	}
+	return plannedRows, nil
 }
 
 // checkMerge refuses to mix tables of one source that only the loss of their schema or letter case gave one name.

@@ -51,16 +51,16 @@ func rowCondition(p phrases, c *change) string {
 func statementFor(p phrases, c *change) string {
 	switch c.action {
 	case update:
-		return "UPDATE " + c.table.quoted + " SET " + equations(p, c.set, ", ") + " WHERE " + rowCondition(p, c)
+		return "UPDATE " + c.table.alone + " SET " + equations(p, c.set, ", ") + " WHERE " + rowCondition(p, c)
 	case remove:
-		return "DELETE FROM " + c.table.quoted + " WHERE " + rowCondition(p, c)
+		return "DELETE FROM " + c.table.alone + " WHERE " + rowCondition(p, c)
 	case displace:
 		// A collation may take both keys for one. MySQL reads the table that it deletes from only through a derived one.
-		return "DELETE FROM " + c.table.quoted + " WHERE " + rowCondition(p, c) + " AND NOT (" + equations(p, c.mover, " AND ") + ")" +
-			" AND EXISTS (SELECT 1 FROM (SELECT 1 FROM " + c.table.quoted + " WHERE " + equations(p, c.mover, " AND ") + " LIMIT 1) mover)"
+		return "DELETE FROM " + c.table.alone + " WHERE " + rowCondition(p, c) + " AND NOT (" + equations(p, c.mover, " AND ") + ")" +
+			" AND EXISTS (SELECT 1 FROM (SELECT 1 FROM " + c.table.alone + " WHERE " + equations(p, c.mover, " AND ") + " LIMIT 1) mover)"
 	default:
 		// TRUNCATE would commit on MySQL, and on PostgreSQL block readers and refuse a table that others refer to.
-		return "DELETE FROM " + c.table.quoted
+		return "DELETE FROM " + c.table.alone
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 type table struct {
 	name           name
 	quoted         string
+	alone          string       // quoted, without the tables that inherit from it: they have events of their own
 	forgetProgress string       // the SQL, for hints
 	catalog        *sqldb.Table // nil while the table is missing
 	columns        []*column
@@ -142,6 +143,7 @@ func (s *session) describe(ctx context.Context, t *table) (err error) {
 	}
 	driver := s.db.Driver
 	t.quoted = driver.Quote(t.name.schema, t.name.table)
+	t.alone = t.quoted
 	t.forgetProgress = "DELETE FROM " + driver.Quote(t.name.schema, progressTable) + " WHERE target = " + driver.Literal(t.name.table)
 	if !t.exists() {
 		return nil

@@ -95,3 +95,18 @@ func TestAWrongDestinationIsReportedWithoutItsPassword(t *testing.T) {
 		t.Fatal(result)
 	}
 }
+
+func TestAChangeReachesPartitionsButNotTablesThatInherit(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.PostgreSQL.Database(t))
+	d.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, v text, doc text)", "CREATE TABLE heir () INHERITS (t)", "INSERT INTO heir VALUES (1, 'a'), (2, 'b'), (3, 'c')",
+		"CREATE TABLE split (id int PRIMARY KEY) PARTITION BY RANGE (id)", "CREATE UNLOGGED TABLE part PARTITION OF split DEFAULT")
+	d.apply(d.Commit("insert", "t", "*id=1|v=a|doc=d"), d.Also("update", "t", "*id=1|v=x|doc=~"), d.Also("update", "t", "*id=2|v=x|doc=~", "*id=1"),
+		d.Also("delete", "t", "*id=2"), d.Also("delete", "t", "*id=3"), d.Also("delete", "t", `id=1|v=a|doc=\N`), d.Also("truncate", "t"))
+	d.want("SELECT id, v FROM t", "1|a", "2|b", "3|c")
+
+	events := []string{d.Commit("insert", "split", "*id=1"), d.Also("insert", "split", "*id=2"), d.Also("delete", "split", "*id=1")}
+	d.followHint(d.pipe(batchtest.Line("r", events...)).Want(2, "part is unlogged"), "ALTER TABLE")
+	d.apply(events...)
+	d.want("TABLE split", "2")
+}

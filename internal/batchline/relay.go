@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/lines"
 )
@@ -12,9 +13,15 @@ import (
 // Relay hands each batch of input to store, and prints its receipt when store returns nil.
 // It parses the next line meanwhile, so a batch is valid only during the call.
 // A bad line is reported once all that came before it is stored.
-func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) (err error) {
+	// Without this, a pipeline whose last stage has died would look alive until the next change.
+	ctx, cancel := console.UntilPipeCloses(ctx)
+	defer cancel(nil)
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
 
 	// The channel has no buffer: once one batch is taken, store has finished with the other.
 	parsed := make(chan *Batch)
@@ -38,9 +45,6 @@ func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 
 	for batch := range parsed {
 		if err := store(batch); err != nil {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
 			return err
 		}
 		if _, err := io.WriteString(receipts, batch.Receipt+"\n"); err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"io/fs"
 	"net"
 	"net/url"
 	"os"
@@ -85,6 +86,8 @@ func parseAddress(opts Options) (address, error) {
 	switch {
 	case to.kafka && opts.Credentials+opts.NKey != "":
 		return address{}, fault.New(fault.Usage, "--creds and --nkey are for NATS").Hint("for Kafka: --to kafka://user@host:9092 --sasl scram-sha-256")
+	case opts.Credentials != "" && opts.NKey != "":
+		return address{}, fault.New(fault.Usage, "--creds and --nkey are two ways to log in").Hint("leave out --nkey: a credentials file holds its own seed")
 	case !to.kafka && opts.SASL != "":
 		return address{}, fault.New(fault.Usage, "--sasl is for Kafka").Hint("for NATS: --to nats://user@host:4222, --creds or --nkey")
 	}
@@ -111,11 +114,19 @@ func (o TLSOptions) config() (*tls.Config, error) {
 	if o.Cert+o.Key != "" {
 		certificate, err := tls.LoadX509KeyPair(cmp.Or(o.Cert, o.Key), cmp.Or(o.Key, o.Cert))
 		if err != nil {
-			return nil, fault.New(fault.Usage, "--tls-cert and --tls-key: %w", err)
+			return nil, secretFileFault("--tls-cert and --tls-key", err)
 		}
 		config.Certificates = []tls.Certificate{certificate}
 	}
 	return config, nil
+}
+
+// secretFileFault leaves out a name that cannot be opened, since it may be the secret itself.
+func secretFileFault(flag string, err error) error {
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		return fault.New(fault.Usage, "%s: %w", flag, unreadable.Err).Hint("give the name of a file that you can read, not its content")
+	}
+	return fault.New(fault.Usage, "%s: %w", flag, err)
 }
 
 // connectFault tells a broker that is away from one that does not accept these settings.

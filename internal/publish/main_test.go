@@ -76,16 +76,21 @@ func TestWrongFlagsAreNamedWithoutThePassword(t *testing.T) {
 	dbtest.Must(t, err)
 	cdc, nobody := cdctest.New(t), fmt.Sprint("ada:hunter2@127.0.0.1:", port)
 	for want, args := range map[string][]string{
-		"is required":       nil,
-		"must start with":   {"--to", nobody},
-		"with --subject":    {"--to", "kafka://" + nobody + "/orders"},
-		"is no template":    {"--to", "nats://" + nobody, "--subject", "cdc.{operation}"},
-		"letters, digits":   {"--to", "kafka://" + nobody, "--topic", "cdc/{table}"},
-		"--sasl is for":     {"--to", "nats://" + nobody, "--sasl", "PLAIN"},
-		"--creds and":       {"--to", "kafka://" + nobody, "--creds", "x"},
-		"no such file":      {"--to", "tls://" + nobody, "--tls-ca", "missing.pem"},
-		"written as %25":    {"--to", "nats://%" + nobody[3:]},
-		"without spaces or": {"--to", "nats://" + nobody, "--subject", "cdc.>"},
+		"is required":        nil,
+		"must start with":    {"--to", nobody},
+		"with --subject":     {"--to", "kafka://" + nobody + "/orders"},
+		"is no template":     {"--to", "nats://" + nobody, "--subject", "cdc.{operation}"},
+		"letters, digits":    {"--to", "kafka://" + nobody, "--topic", "cdc/{table}"},
+		"--sasl is for":      {"--to", "nats://" + nobody, "--sasl", "PLAIN"},
+		"--creds and":        {"--to", "kafka://" + nobody, "--creds", "x"},
+		"no such file":       {"--to", "tls://" + nobody, "--tls-ca", "missing.pem"},
+		"two ways":           {"--to", "nats://" + nobody, "--creds", "x", "--nkey", "y"},
+		"--nkey: no such":    {"--to", "nats://" + nobody, "--nkey", "hunter2"},
+		"--creds: no such":   {"--to", "nats://" + nobody, "--creds", "hunter2"},
+		"--tls-key: no such": {"--to", "nats://" + nobody, "--tls-key", "hunter2"},
+		"no nkey seed":       {"--to", "nats://" + nobody, "--creds", writeFile(t, "hunter2")},
+		"written as %25":     {"--to", "nats://%" + nobody[3:]},
+		"without spaces or":  {"--to", "nats://" + nobody, "--subject", "cdc.>"},
 	} {
 		wantReceipts(t, cdc.Run(append([]string{"publish"}, args...)...).Want(2, want))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"strings"
 	"time"
@@ -58,12 +57,16 @@ func connectNATS(to address, opts Options) (*natsBroker, error) {
 		options = append(options, nats.Token(to.user+to.password))
 	}
 	if opts.Credentials != "" {
+		// The client would read the file only on connecting, where a fault in it looks like the server's.
+		if _, err := nats.NkeyOptionFromSeed(opts.Credentials); err != nil {
+			return nil, secretFileFault("--creds", err)
+		}
 		options = append(options, nats.UserCredentials(opts.Credentials))
 	}
 	if opts.NKey != "" {
 		option, err := nats.NkeyOptionFromSeed(opts.NKey)
 		if err != nil {
-			return nil, fault.New(fault.Usage, "--nkey: %w", err)
+			return nil, secretFileFault("--nkey", err)
 		}
 		options = append(options, option)
 	}
@@ -72,8 +75,7 @@ func connectNATS(to address, opts Options) (*natsBroker, error) {
 	}
 	var err error
 	if b.conn, err = nats.Connect(strings.Join(to.hosts, ","), options...); err != nil {
-		_, unreadable := errors.AsType[*fs.PathError](err)
-		return nil, to.connectFault(err, unreadable || errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired))
+		return nil, to.connectFault(err, errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired))
 	}
 	if b.stream, err = jetstream.New(b.conn, jetstream.WithPublishAsyncMaxPending(2*maxInFlight)); err != nil {
 		b.conn.Close()
@@ -158,11 +160,12 @@ func (b *natsBroker) claimRows(event *batchline.Event, i int) (mustPrecede int) 
 
 func (b *natsBroker) awaitOldest(ctx context.Context) error {
 	m, future := b.messages[b.acknowledged], b.inFlight[0]
+	var answer *jetstream.PubAck
 	select {
-	case <-future.Ok():
+	case answer = <-future.Ok():
 	default: // a timer only for those who wait
 		select {
-		case <-future.Ok():
+		case answer = <-future.Ok():
 		case err := <-future.Err():
 			return b.explain(ctx, m, err)
 		case err := <-b.denied:
@@ -172,6 +175,10 @@ func (b *natsBroker) awaitOldest(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	// Some 2.10 clusters call a message a duplicate while its first copy is only proposed, and an election may yet drop that.
+	if answer.Sequence == 0 {
+		return fault.Transient("%w", m.rejected(errors.New("the stream knows its id but has not stored it, which may last for its duplicate window")))
 	}
 	b.acknowledged++
 	b.inFlight = b.inFlight[1:]

@@ -130,6 +130,8 @@ func TestARowStaysInOrderWhenOneMessageFails(t *testing.T) {
 		answer := `{"stream":"CDC","seq":1}`
 		if arrived++; arrived == 3 || arrived == 200 {
 			answer = `{"error":{"code":503,"description":"no leader"}}`
+		} else if arrived == 100 {
+			answer = `{"stream":"CDC","seq":0,"duplicate":true}`
 		} else if !slices.Contains(stored, string(message.Data)) {
 			stored = append(stored, string(message.Data))
 		}
@@ -231,7 +233,6 @@ func TestNATSLoginsAndTLS(t *testing.T) {
 	wantReceipts(t, publish("ada:hunter2@", secure...).Want(2, "Authorization"))
 	wantReceipts(t, publish("guest:hunter2@", secure...).Want(7, "Permissions Violation"))
 	wantReceipts(t, publish("", append(secure, "--nkey", writeFile(t, string(seed)))...).Want(0), "r")
-	wantReceipts(t, publish("", append(secure, "--creds", "missing.creds")...).Want(2, "missing.creds"))
 	cdc.Env = append(cdc.Env, "CDC_BROKER_PASSWORD=hunter2/@")
 	wantReceipts(t, publish("ada@", secure...).Want(0), "r")
 
