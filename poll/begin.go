@@ -59,6 +59,9 @@ func (p *poller) begin(ctx context.Context) (err error) {
 
 func (p *poller) load(ctx context.Context) error {
 	restart := p.recorder.Restart()
+	if restart != "" && p.shape.filtered {
+		p.warnOnce(fmt.Sprintf("row-level security applies to %s: rows that its policies hide from this user are not delivered, and count as deleted in a reconcile", p.shape.name()))
+	}
 	if restart != "" && p.shape.hasCursor() {
 		if err := p.warnOfCursor(ctx); err != nil {
 			return err
@@ -124,7 +127,7 @@ func (p *poller) openLedger(changes []byte) (err error) {
 
 func (p *poller) newLedger() (err error) {
 	p.ledger.close()
-	p.state.Ledger = stamp{ID: rand.Uint64()}
+	p.state.Ledger, p.run.comparison = stamp{ID: rand.Uint64()}, nil
 	p.ledger, err = createLedger(p.ledgerPath())
 	return err
 }
@@ -161,16 +164,11 @@ func (p *poller) startFirst(ctx context.Context) error {
 		return err
 	}
 	p.state.Head, p.state.Given, p.state.Shown = from, from != nil, compactJSON(p.settings.From)
-	if from == nil {
-		view, err := p.survey(ctx)
-		if err != nil {
-			return err
-		}
-		if err := p.moveHead(ctx, view.newest); err != nil {
+	if p.state.Floor = from; from == nil {
+		if err := p.startNow(ctx); err != nil {
 			return err
 		}
 	}
-	p.state.Floor = p.state.Head
 	p.state.TopKey, err = p.last(ctx, query{order: p.shape.byKey})
 	return err
 }

@@ -2,6 +2,7 @@ package poll
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"cdc/codec"
@@ -30,6 +31,11 @@ func (p *poller) planCopy(ctx context.Context, snapshot bool) (err error) {
 		return err
 	}
 	state.TopKey = plan.Through
+	if last := p.filling(); last != nil && last.Copied && plan.Through != nil && !p.shape.isKey[p.shape.cursor().index] {
+		// Rows that tie with the head go into chunks, where a poll does not look, so the head must lie past all that the copy can meet.
+		last.Top = slices.Concat(last.Top[:1], plan.Through)
+		state.Head = last.Top
+	}
 	return nil
 }
 

@@ -78,11 +78,13 @@ func (l landmark) matches(fingerprint uint64) bool {
 func (p *poller) verifyLandmarks(ctx context.Context, fallen, rewritten bool) (cause string, err error) {
 	p.verifiedAt = time.Now()
 	marks := p.state.Landmarks
-	if !fallen {
-		marks = marks[max(len(marks)-landmarksChecked, 0):]
-	}
-	gone, replaced := 0, 0
-	for _, mark := range marks {
+	checked, intact, gone, replaced := 0, 0, 0, 0
+	for _, mark := range slices.Backward(marks) {
+		// Writes since a restore can make the newest look deleted or updated, so then the older ones must tell.
+		if !fallen && checked == landmarksChecked && (intact == checked || replaced == checked) {
+			break
+		}
+		checked++
 		r, err := p.find(ctx, p.shape.keyIn(mark.At))
 		if err != nil {
 			return "", err
@@ -95,12 +97,14 @@ func (p *poller) verifyLandmarks(ctx context.Context, fallen, rewritten bool) (c
 		switch order := p.compare(cursor, mark.At[0]); {
 		case order < 0 && p.compare(cursor, p.state.Floor[0]) <= 0:
 			return "a row's cursor went back, as after a restore", nil
-		case order == 0 && !mark.matches(p.fingerprint(r)):
+		case order == 0 && mark.matches(p.fingerprint(r)):
+			intact++
+		case order == 0:
 			replaced++
 		}
 	}
 	// Rows that change without their cursor are usual in an open span, and are what a reconcile is for.
-	allReplaced := replaced > 1 && replaced == len(marks) && p.compare(marks[0].At[0], p.state.Floor[0]) <= 0 && !p.state.Complete
+	allReplaced := replaced > 1 && replaced == checked && p.compare(marks[len(marks)-checked].At[0], p.state.Floor[0]) <= 0 && !p.state.Complete
 	if rewritten && gone+replaced > 0 || allReplaced {
 		return "its newest rows are not those that were delivered, as after a restore or a TRUNCATE", nil
 	}

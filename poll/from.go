@@ -19,6 +19,36 @@ import (
 
 func isNow(from string) bool { return strings.EqualFold(strings.TrimSpace(from), "now") }
 
+// startNow takes the newest rows for delivered and leaves their range open, since a transaction that is open now can still commit into it.
+func (p *poller) startNow(ctx context.Context) error {
+	view, err := p.survey(ctx)
+	if err != nil {
+		return err
+	}
+	state, rows := p.state, &p.scratch
+	if err := p.moveHead(ctx, view.newest); err != nil || state.Head == nil {
+		return err
+	}
+	if state.Complete { // the first reconcile sends every row
+		state.Floor = state.Head
+		return nil
+	}
+	if err := p.read(ctx, query{order: p.shape.byCursor, through: state.Head, newestFirst: true, limit: recentRows}, rows); err != nil {
+		return err
+	}
+	if rows.more {
+		state.Floor = rows.last().positionIn(p.shape.byCursor)
+	}
+	state.Spans = []*span{{Number: state.Filling, Top: state.Head, OpenedAt: time.Now(), SeenAt: time.Now()}}
+	return eachRow(func(r row) error {
+		s, err := p.sight(r)
+		if err == nil {
+			p.remember(&s, state.Filling)
+		}
+		return err
+	})(rows)
+}
+
 // readFrom returns the position that --from gives; nil for the beginning, and for "now".
 func (p *poller) readFrom(ctx context.Context) (position, error) {
 	text := p.settings.From

@@ -210,3 +210,60 @@ func TestADateKeepsTodayOpen(t *testing.T) {
 		b.expect("id", "2")
 	})
 }
+
+func TestFromNowGetsATransactionThatWasOpen(t *testing.T) {
+	t.Parallel()
+	for _, rows := range []int{3, recentRows + 500} {
+		t.Run(strconv.Itoa(rows), func(t *testing.T) {
+			on(t, everyEngine, func(b *bench) {
+				b.with("--from", "now", "--page-size", "1000")
+				b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO t SELECT n,n FROM "+b.numbers(rows))
+				slow := b.db.Session(b)
+				slow("BEGIN", fmt.Sprintf("INSERT INTO t VALUES (0,%d)", rows))
+				b.expect("", "")
+				slow("COMMIT")
+				b.expect("id", "0")
+				b.equal(shown(b.settle(), "id"), "")
+			})
+		})
+	}
+}
+
+func TestARowThatJoinsALargeTieDuringTheCopyIsNotRepeated(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.with("--page-size", "500")
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO t SELECT n,7 FROM "+b.numbers(2500), "INSERT INTO t VALUES (3000,1)")
+		process := b.follow("--auto-ack=false", "--max-backlog", "1KiB")
+		b.awaitState(capture.Paused)
+		process.Stop().Want(0)
+		b.sql("UPDATE t SET u=7 WHERE id=3000", "INSERT INTO t VALUES (3001,7)")
+		b.equal(shown(b.poll("--max-backlog", "1GiB")[2500:], "id/u"), "3000/7 3001/7")
+		b.equal(shown(b.settle(), "id"), "")
+	})
+}
+
+func TestARowDeliveredDuringALongSecondReadIsNotRepeated(t *testing.T) {
+	on(t, onlyPostgres, func(b *bench) {
+		b.with("--key", "id")
+		b.sql("CREATE TABLE s (id int PRIMARY KEY, u int NOT NULL)", "CREATE TABLE pace AS SELECT 0.0 AS seconds",
+			"CREATE FUNCTION nap() RETURNS text STABLE LANGUAGE sql AS 'SELECT pg_sleep(seconds)::text FROM pace'",
+			"CREATE VIEW t AS SELECT id, u FROM s WHERE (SELECT nap()) = ''", "INSERT INTO s SELECT n,n FROM generate_series(1,500) n")
+		b.poll("--page-size", "1000")
+		b.editState(func(s *state) { s.Spans[0].OpenedAt, s.Spans[0].SeenAt = time.Time{}, time.Time{} })
+		awaitPoll := func() {
+			since := time.Now()
+			cdctest.Eventually(b, "another poll", func() bool { at := b.report().LastPollAt; return at != nil && at.After(since) })
+		}
+		b.sql("UPDATE pace SET seconds=0.1")
+		process := b.follow("--overlap", "0s")
+		awaitPoll()
+		awaitPoll()
+		b.sql("INSERT INTO s VALUES (501,501)")
+		b.equal(shown(process.Events(1), "id"), "501")
+		time.Sleep(2 * time.Second) // its overlap passes
+		b.sql("UPDATE pace SET seconds=0")
+		cdctest.Eventually(b, "all has settled", func() bool { return b.report().OpenRange == nil })
+		awaitPoll()
+		b.equal(shown(process.Stop().Want(0).Events(), "id"), "")
+	})
+}

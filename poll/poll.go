@@ -35,7 +35,8 @@ func New() capture.Source { return &source{} }
 
 // source holds what outlasts an attempt.
 type source struct {
-	goal       position // with --once, the last row at the start
+	goal       position    // with --once, the last row at the start
+	comparison *comparison // the reconcile under way
 	reconciled bool
 	warned     map[string]bool
 }
@@ -58,7 +59,6 @@ type poller struct {
 	roomChecked      bool      // the page in hand may add events
 	hasCommittedRows bool
 	delivered        int64
-	seen             slotSet // during a reconcile, the rows found so far
 
 	key, digest []byte
 	sparePages  []*[2]page
@@ -87,6 +87,9 @@ func (s *source) Attempt(ctx context.Context, recorder *capture.Recorder) error 
 	if err = p.begin(ctx); err == nil {
 		err = p.follow(ctx)
 	}
+	if !errors.Is(err, capture.ErrBacklogFull) {
+		s.comparison = nil // only a pause commits all that was found
+	}
 	return p.explain(ctx, err)
 }
 
@@ -94,6 +97,7 @@ func (p *poller) follow(ctx context.Context) error {
 	for {
 		err := p.round(ctx)
 		if errors.Is(err, errAgain) {
+			p.run.comparison = nil
 			continue
 		}
 		if err != nil || p.recorder.Once {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
@@ -33,8 +34,20 @@ func (*postgres) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool
 }
 
 // refine notes the table's file, which changes when it is truncated, rewritten or restored from a dump.
+// It refuses row-level security without a policy for this user, under which the table reads as empty.
 func (*postgres) refine(ctx context.Context, s *session, shape *shape) error {
-	return s.db.QueryRowContext(ctx, "SELECT COALESCE(pg_catalog.pg_relation_filenode($1::text::regclass)::text, '')", shape.quotedName).Scan(&shape.storage)
+	var user string
+	var hasPolicy bool
+	err := s.db.Each(ctx, `SELECT COALESCE(pg_catalog.pg_relation_filenode(c.oid)::text, ''), pg_catalog.row_security_active(c.oid), current_user,
+			EXISTS (SELECT FROM pg_catalog.pg_policy, unnest(polroles) grantee WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
+				AND (grantee = 0 OR pg_catalog.pg_has_role(grantee, 'USAGE')))
+		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`,
+		[]any{shape.described.Schema, shape.name()}, []any{&shape.storage, &shape.filtered, &user, &hasPolicy}, func() {})
+	if err == nil && shape.filtered && !hasPolicy {
+		return fault.New(fault.Usage, "row-level security hides every row of table %s from user %s", shape.name(), user).
+			Hint("CREATE POLICY cdc_reads ON %s FOR SELECT TO %s USING (true);", shape.quotedName, sqldb.Postgres.Quote(user))
+	}
+	return err
 }
 
 func (*postgres) bind(column *sqldb.Column, value []byte, n int) (string, any) {

@@ -85,6 +85,7 @@ func TestATableThatGoesBack(t *testing.T) {
 		"fewer rows":   {"(1,9,1),(2,9,2)", "reading all of t again"},
 		"more rows":    {"(1,9,1),(2,9,2),(3,9,3),(4,9,4),(5,9,5),(6,9,6),(7,9,7)", "reading all of t again"},
 		"a restore":    {"(1,9,1),(4,9,2),(5,9,3),(9,9,99)", "cursor went back"},
+		"reused keys":  {"(1,0,1),(2,9,1),(3,9,7),(4,9,8),(5,9,9),(6,9,10)", "cursor went back"},
 		"a low cursor": {"(1,0,1),(2,0,2),(3,0,3),(4,0,4),(5,0,5),(6,0,6),(7,9,1)", "further back than --overlap"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -206,5 +207,64 @@ func TestReset(t *testing.T) {
 		b.sql("DELETE FROM t WHERE id=2")
 		b.expect("id", "1 3 -2")
 		b.awaitState(capture.Stopped)
+	})
+}
+
+func TestAKeyThatIsRespeltSurvivesItsDelete(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.with("--reconcile", "0s")
+		old, respelt := b.pick("1.0", "ada", "ada"), b.pick("1.00", "Ada", "Ada")
+		b.sql("CREATE TABLE t (n int, id "+b.pick("numeric", "varchar(9)", "text COLLATE NOCASE")+", u int NOT NULL, PRIMARY KEY (n, id))",
+			"INSERT INTO t VALUES (1,'"+old+"',1),(2,'"+old+"',2)")
+		b.expect("n", "1 2")
+		b.sql("UPDATE t SET id='"+respelt+"', u=3 WHERE n=1", "DELETE FROM t WHERE n=2")
+		b.expect("n/id", fmt.Sprintf("1/%[2]s -1/-%[1]s 1/%[2]s -2/-%[1]s", old, respelt))
+	})
+}
+
+func TestAKeyThatItsTypeNoLongerTakesIsDeleted(t *testing.T) {
+	on(t, onlyPostgres, func(b *bench) {
+		b.with("--cursor", "none", "--reconcile", "0s")
+		b.sql("CREATE TYPE hue AS ENUM ('red')", "CREATE TABLE t (id hue PRIMARY KEY)", "INSERT INTO t VALUES ('red')")
+		b.expect("id", "red")
+		b.sql("ALTER TYPE hue RENAME VALUE 'red' TO 'ruby'")
+		b.expect("id", "ruby -red")
+	})
+}
+
+func TestAPausedReconcileEndsOnATableThatOutgrowsIt(t *testing.T) {
+	on(t, onlySQLite, func(b *bench) {
+		b.with("--cursor", "none", "--reconcile", "0s", "--page-size", "2")
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, v int)", "INSERT INTO t SELECT n,0 FROM "+b.numbers(6))
+		events := b.poll()
+		b.sql("UPDATE t SET v=1", "DELETE FROM t WHERE id=3")
+		process := b.cdc.Start(b.args("--once", "--max-backlog", "1", "--auto-ack=false")...)
+		for pauses := 0; !strings.Contains(shown(events, "id"), "-3"); pauses++ {
+			if pauses > 10 {
+				b.Fatal("the reconcile does not end")
+			}
+			batch := process.Batch()
+			events = append(events, batch.Events...)
+			b.sql("UPDATE t SET v=v+1", "INSERT INTO t SELECT max(id)+1,0 FROM t")
+			b.cdc.OK("ack", batch.Receipt)
+		}
+		process.Wait().Want(0)
+		b.equal(shown(events[6:], "id"), "1 2 4 5 6 -3")
+		b.rebuilt(append(events, b.poll("--max-backlog", "1GiB")...), "id", "v")
+	})
+}
+
+func TestRowSecurityNeverEmptiesATableSilently(t *testing.T) {
+	on(t, onlyPostgres, func(b *bench) {
+		b.with("--reconcile", "0s")
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO t VALUES (1,1)")
+		b.expect("id", "1")
+		b.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "CREATE POLICY writes ON t FOR INSERT WITH CHECK (true)", "CREATE POLICY others ON t TO pg_monitor USING (true)")
+		stopped := b.run().Want(2, "row-level security hides every row")
+		b.equal(stopped.Stdout, "")
+		_, hint, _ := strings.Cut(stopped.Stderr, "cdc: hint: ")
+		b.sql(hint)
+		b.expect("", "")
+		b.equal(shown(b.run("-c", "new").Want(0, "row-level security applies").Events(), "id"), "1")
 	})
 }

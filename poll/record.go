@@ -58,8 +58,8 @@ func (p *poller) sight(r row) (s sighting, err error) {
 	if s.key, err = p.ledgerKey(r); err == nil {
 		s.entry, s.known, err = p.ledger.get(s.key)
 	}
-	if s.known && p.seen != nil {
-		p.seen.add(s.entry.slot)
+	if s.known && p.run.comparison != nil {
+		p.run.comparison.seen.add(s.entry.slot)
 	}
 	return s, err
 }
@@ -70,8 +70,8 @@ func (p *poller) remember(s *sighting, span uint64) {
 		s.entry.slot = p.state.Slots
 		p.state.Slots++
 	}
-	if p.seen != nil {
-		p.seen.add(s.entry.slot)
+	if p.run.comparison != nil {
+		p.run.comparison.seen.add(s.entry.slot)
 	}
 	p.ledger.put(s.key, entry{s.fingerprint, s.entry.slot, span, p.isDeleted(s.row)})
 }
@@ -97,11 +97,15 @@ func (p *poller) offerAgain(r row, copied []uint64) error {
 	if _, found := slices.BinarySearch(copied, s.fingerprint); found && !s.known {
 		return nil
 	}
-	if err := p.emit(r, false); err != nil {
+	return p.deliverAgain(&s)
+}
+
+func (p *poller) deliverAgain(s *sighting) error {
+	if err := p.emit(s.row, false); err != nil {
 		return err
 	}
-	p.remember(&s, max(s.entry.span, p.state.Filling))
-	p.renewLandmark(r, s.fingerprint)
+	p.remember(s, max(s.entry.span, p.state.Filling))
+	p.renewLandmark(s.row, s.fingerprint)
 	return nil
 }
 

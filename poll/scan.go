@@ -28,7 +28,7 @@ func (p *poller) scan(ctx context.Context, q query, interlude func(context.Conte
 	}
 	for {
 		// A page that was read before an interlude would be older than what that delivers.
-		pause := interlude != nil && !p.recorder.Once && time.Since(p.polledAt) >= p.interval()
+		pause := interlude != nil && p.pollDue()
 		fetched := make(chan error, 1)
 		if current.more {
 			q.after, q.limit = current.last().positionIn(q.order), p.nextLimit(q, current, wanted)
@@ -53,6 +53,8 @@ func (p *poller) scan(ctx context.Context, q query, interlude func(context.Conte
 		current, next = next, current
 	}
 }
+
+func (p *poller) pollDue() bool { return !p.recorder.Once && time.Since(p.polledAt) >= p.interval() }
 
 // nextLimit shrinks pages of wide rows. It grows slow pages that no index puts in order, for each of which the server sorts the same rows again.
 func (p *poller) nextLimit(q query, last *page, wanted int) int {

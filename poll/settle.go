@@ -17,15 +17,14 @@ const longTransaction = time.Hour
 
 // settle reads each span again once nothing more can commit into it, and raises the floor past it.
 func (p *poller) settle(ctx context.Context, v view) error {
-	state := p.state
-	for len(state.Spans) > 0 && p.due(state.Spans[0]) {
+	// A span that grows during a long reading waits for the next poll, which first looks at the catalog and at the highest key.
+	state, filling := p.state, p.state.Filling
+	ripe := func(i int) bool { return i < len(state.Spans) && state.Spans[i].Number < filling && p.due(state.Spans[i]) }
+	for ripe(0) {
 		first := state.Spans[0]
 		justListed := first.ListedAt.IsZero()
-		for justListed && !first.Copied && len(state.Spans) > 1 && p.due(state.Spans[1]) {
+		for justListed && !first.Copied && ripe(1) {
 			p.merge(0)
-		}
-		if first == p.filling() {
-			state.Filling++
 		}
 		if err := p.updateWriters(ctx, first); err != nil {
 			return err

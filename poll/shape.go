@@ -15,6 +15,7 @@ type shape struct {
 	described  *sqldb.Table
 	quotedName string
 	storage    string // changes when the server gives the table a new file; empty if unknown
+	filtered   bool   // row-level security may hide rows from this user
 
 	table      *codec.Table
 	columns    []*sqldb.Column // those that events carry

@@ -68,6 +68,8 @@ func TestOnlyGrantedColumnsAreSelected(t *testing.T) {
 		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL, j json, secret text)", "INSERT INTO t VALUES (1,1,'1','x')", "CREATE USER "+role)
 		if b.db.Engine == dbtest.PostgreSQL {
 			b.refused("", "permission denied", `GRANT SELECT ON "public"."t" TO "`+role+`";`)
+			b.sql("CREATE SCHEMA closed", "CREATE TABLE closed.t (id int PRIMARY KEY, u int)")
+			b.refused("--schema closed", "permission denied", `GRANT USAGE ON SCHEMA "closed" TO "`+role+`";`)
 		}
 		b.sql("GRANT SELECT (id, u, j) ON t TO " + role)
 		b.equal(b.expect("id", "1", "--exclude-column", b.pick("secret", "", ""))[0].After.String(), "id=1 j=1 u=1")
