@@ -104,6 +104,15 @@ func TestAServerThatWouldWaitForTheListenerIsRefused(t *testing.T) {
 	s.refused(s.first(), "synchronous standby", "ALTER SYSTEM SET synchronous_standby_names")
 }
 
+func TestAListenerLeavesAServerThatComesToWaitForIt(t *testing.T) {
+	s := alone(t, "synchronous_commit=local")
+	s.exec(keyed)
+	s.start()
+	listener := s.follow()
+	s.exec("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
+	listener.Wait().Want(2, "synchronous standby")
+}
+
 func TestSCRAMOverVerifiedTLSAndThePasswordIsNotKept(t *testing.T) {
 	const password = "s3cr3t-w0rd"
 	s := alone(t)

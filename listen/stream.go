@@ -79,6 +79,9 @@ func (s *streamer) sendStatus(replyWanted bool) error {
 }
 
 func (s *streamer) tend() error {
+	if err := s.server.WouldWait(); err != nil { // the setting changes with a reload
+		return err
+	}
 	drained, replyWanted, err := s.sender.check(s.ctx, s.end())
 	if err != nil {
 		return err

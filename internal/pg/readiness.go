@@ -35,11 +35,16 @@ func (s Server) Faults() []error {
 	if !s.CanReplicate {
 		add("role "+s.Role+" may not replicate", s.GrantReplicationSQL())
 	}
-	if namesStandby(s.SynchronousStandbyNames, s.ApplicationName) {
-		add(fmt.Sprintf("synchronous_standby_names is '%s', so the server would take %s for a synchronous standby and make commits wait for it", s.SynchronousStandbyNames, s.ApplicationName),
-			"list only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; SELECT pg_reload_conf();")
+	return append(faults, fault.Split(s.WouldWait())...)
+}
+
+// WouldWait returns nil unless the server would take this session's stream for a synchronous standby.
+func (s Server) WouldWait() error {
+	if !namesStandby(s.SynchronousStandbyNames, s.ApplicationName) {
+		return nil
 	}
-	return faults
+	return fault.New(fault.Usage, "synchronous_standby_names is '%s', so the server would take %s for a synchronous standby and make commits wait for it", s.SynchronousStandbyNames, s.ApplicationName).
+		Hint("list only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; SELECT pg_reload_conf();")
 }
 
 // GrantReplicationSQL lets the session's role replicate.
