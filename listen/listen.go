@@ -65,6 +65,7 @@ type attempt struct {
 	stopReason   string   // why state.StopAt is set
 	committedAt  time.Time
 	beforeReset  *state // nil unless this attempt begins the epoch after a reset
+	noGap        bool   // and the slot can go on from where the journal stood
 	chores       chores
 }
 

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"cdc/internal/capture"
-	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/pg"
 	"cdc/internal/sqldb"
@@ -51,6 +49,10 @@ func (a *attempt) prepare(ctx context.Context, dsn sqldb.DSN) (err error) {
 	if err := a.setOnceGoal(ctx); err != nil {
 		return err
 	}
+	if a.settings.Snapshot && !a.recorder.Config.Settings.Snapshot && !a.beginsWithCopy() {
+		a.settings.Snapshot = false
+		a.warnOnce("--snapshot copies nothing: it is for a new capture", "to copy the tables now: "+a.recorder.Command("reset")+" --resync")
+	}
 	if err := a.recorder.Bind(binding, a.settings); err != nil {
 		return err
 	}
@@ -88,10 +90,6 @@ func (a *attempt) loadState() (*pg.Anchor, error) {
 	if a.state, err = decodeState(stored); err != nil {
 		return nil, err
 	}
-	if a.settings.Snapshot && !a.recorder.Config.Settings.Snapshot {
-		a.settings.Snapshot = false
-		a.warnOnce("--snapshot copies nothing: it is for a new capture", "to copy the tables now: "+a.recorder.Command("reset")+" --resync")
-	}
 	anchor, err := pg.NewAnchor(a.settings.Slot, a.settings.Publication, head.Position.LSN, head.Mark)
 	return &anchor, err
 }
@@ -125,29 +123,6 @@ func (a *attempt) validate(ctx context.Context, anchor *pg.Anchor) error {
 		return a.withReset(err)
 	}
 	return a.withReset(anchor.CheckPast(ctx, a.session, a.server, a.slot))
-}
-
-// skipNoGap goes on from the journal's position if a gap was accepted and there is none,
-// so that what is pending, acknowledged or discarded does not come again.
-func (a *attempt) skipNoGap(ctx context.Context, atSlot *pg.Anchor) (*pg.Anchor, error) {
-	if a.recorder.Restart() != capture.AcceptGap || a.recorder.Config.Reread || a.beforeReset == nil || a.beforeReset.Stream != a.state.Stream {
-		return atSlot, nil
-	}
-	head, err := a.recorder.Journal.Head()
-	if err != nil {
-		return nil, err
-	}
-	old, err := pg.NewAnchor(a.settings.Slot, a.settings.Publication, head.Position.LSN, head.Mark)
-	if err == nil {
-		err = old.CheckSlot(a.server, a.slot)
-	}
-	if err == nil {
-		err = old.CheckPast(ctx, a.session, a.server, a.slot)
-	}
-	if fault.StatusOf(err) == fault.Continuity {
-		return atSlot, nil
-	}
-	return &old, err
 }
 
 func (a *attempt) withReset(err error) error {
@@ -184,12 +159,6 @@ func (a *attempt) checkTables() (err error) {
 	return fault.Join(faults...)
 }
 
-func (a *attempt) beginsWithCopy() bool {
-	restart := a.recorder.Restart()
-	unfinished := a.beforeReset != nil && a.beforeReset.Copies != nil // a gap is no reason to give up a snapshot
-	return restart != "" && unfinished || restart == capture.Resync || restart == capture.First && a.settings.Snapshot
-}
-
 // setOnceGoal fixes where --once ends. With asynchronous commit, the server may take a moment to flush what has committed.
 func (a *attempt) setOnceGoal(ctx context.Context) (err error) {
 	if !a.recorder.Once || a.onceGoal != 0 {
@@ -205,39 +174,4 @@ func (a *attempt) setOnceGoal(ctx context.Context) (err error) {
 	}
 	a.onceGoal = uint64(a.server.FlushLSN)
 	return nil
-}
-
-// begin starts an epoch. One with a copy has its first commit when the snapshot is taken.
-func (a *attempt) begin(position uint64) error {
-	a.state.Publication, a.entries, a.stateChanged = a.publication.Version, a.publication.Entries, true
-	if a.beginsWithCopy() {
-		a.state.Copies = []*tableCopy{}
-	}
-	for _, published := range a.passingTables() {
-		a.adopt(published)
-	}
-	if a.recorder.Restart() == capture.First && !a.wasReady {
-		a.greet()
-	}
-	if a.beginsWithCopy() {
-		return nil
-	}
-	a.recorder.Advance(position)
-	return a.commit()
-}
-
-// greet tells a first run what to expect.
-func (a *attempt) greet() {
-	if len(a.state.Tables) == 0 {
-		console.Warn("publication " + a.settings.Publication + " has no tables yet")
-	}
-	if a.server.Encoding == "SQL_ASCII" {
-		console.Warn("the database's encoding is SQL_ASCII, so a byte that is not UTF-8 is printed as U+FFFD")
-	}
-	if stops := slices.DeleteFunc(slices.Clone(allowNames), a.allows); len(stops) > 0 {
-		console.Note(fmt.Sprintf("capture will stop, with nothing lost, at: %s", strings.Join(stops, ", ")), "name those that your consumer handles with --allow")
-	}
-	if !a.settings.Snapshot {
-		console.Note("rows that exist already are not sent: they need --snapshot on a new capture")
-	}
 }

@@ -123,7 +123,7 @@ func (a *attempt) beginCopy(ctx context.Context, point uint64) error {
 	}
 	a.recorder.Advance(point)
 	switch {
-	case a.recorder.Restart() != capture.Resync:
+	case a.recorder.Restart() == capture.First:
 	case !a.allows(allowTruncate):
 		a.warnOnce("the tables are copied again, but rows that were deleted in the gap remain in your destination",
 			fmt.Sprintf(`for a "truncate" event before the copy: %s --resync, then listen with --allow truncate`, a.recorder.Command("reset")))

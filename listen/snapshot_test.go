@@ -14,6 +14,7 @@ import (
 
 const (
 	withDoc     = "CREATE TABLE t (id int PRIMARY KEY, n int, doc text); " + external
+	hundredDocs = "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g"
 	slowTable   = "CREATE TABLE a AS SELECT repeat('x', 1000000) FROM generate_series(1, 10)"
 	waitingCopy = "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'cdc' AND wait_event_type = 'Lock' AND datname = current_database())"
 )
@@ -74,7 +75,7 @@ func (s *source) pauseCopy(flags ...string) {
 }
 
 func TestARowThatMovesOutOfTheUncopiedRangeKeepsItsToastValue(t *testing.T) {
-	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g")
+	s := shared(t, withDoc, hundredDocs)
 	s.pauseCopy()
 	s.exec("UPDATE t SET id = 0 WHERE id = 100", "UPDATE t SET id = -1 WHERE id = 0", "UPDATE t SET id = 200 WHERE id = 1", "UPDATE t SET n = 1 WHERE id = 99")
 	s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "n", "doc")
@@ -91,7 +92,7 @@ func TestACopyResumesAfterAKeyOfAnyType(t *testing.T) {
 }
 
 func TestAColumnAddedDuringAPausedCopyStopsIt(t *testing.T) {
-	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g")
+	s := shared(t, withDoc, hundredDocs)
 	s.pauseCopy()
 	s.exec("ALTER TABLE t ADD extra int")
 	events := s.once().Want(3, "column extra was added", "--allow schema-changes").Events()
@@ -106,7 +107,7 @@ func TestACopyStartsOverWhenItsKeyComesToSortAnotherWay(t *testing.T) {
 }
 
 func TestATableThatWasStreamedBeforeItsCopyKeepsItsDeletes(t *testing.T) {
-	s := shared(t, withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g", "CREATE TABLE gone (id int PRIMARY KEY)")
+	s := shared(t, withDoc, hundredDocs, "CREATE TABLE gone (id int PRIMARY KEY)")
 	s.pauseCopy()
 	s.exec("DROP TABLE gone", "CREATE TABLE u (id int PRIMARY KEY)", "INSERT INTO u VALUES (1), (2)")
 	events := s.once().Want(3, "public.gone has left").Events()
@@ -163,7 +164,7 @@ func TestATableDroppedDuringItsSnapshotStopsCapture(t *testing.T) {
 
 func TestATableAddedDuringASnapshotIsCopiedAsOfALaterOne(t *testing.T) {
 	s := alone(t)
-	s.exec(withDoc, "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g",
+	s.exec(withDoc, hundredDocs,
 		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE PUBLICATION p FOR TABLE t")
 	s.pauseCopy("--allow", "all")
 	s.exec("INSERT INTO t SELECT g, 0, repeat('x', 1000) FROM generate_series(-50000, -1) g", "INSERT INTO u VALUES (1)")
