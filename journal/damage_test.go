@@ -154,6 +154,50 @@ func TestLostSegmentIsNotTakenForTrimming(t *testing.T) {
 	}
 }
 
+func TestReaderNeverTakesUncommittedFramesFromAPurgedJournal(t *testing.T) {
+	disk := newDisk(t)
+	j, reader := Open(disk, testDir), Open(disk, testDir).NewReader()
+	killed, err := Open(disk, testDir).NewWriter()
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = errors.Join(newPromises().commitNext(killed), killed.Append(Frame{Events: 1, Payload: []byte("never committed")}))
+	_, reading := reader.Read(0, nil)
+	purging := j.Purge()
+	w, opening := j.NewWriter()
+	if err := errors.Join(err, reading, purging, opening); err != nil {
+		t.Fatal(err)
+	}
+	next := w.End()
+	if err := newPromises().commitNext(w); err != nil {
+		t.Fatal(err)
+	}
+	if frame, err := reader.Read(next.Offset, nil); err != nil || string(frame.Payload) != "event 3" {
+		t.Fatalf("%q, %v", frame.Payload, err)
+	}
+}
+
+// listedDisk calls back before a directory is listed.
+type listedDisk struct {
+	vfs.FS
+	beforeList func()
+}
+
+func (d listedDisk) List(dir string) ([]string, error) {
+	d.beforeList()
+	return d.FS.List(dir)
+}
+
+func TestConsumerThatAnotherProcessIsAddingIsNotTakenForDamage(t *testing.T) {
+	disk := newDisk(t)
+	add := func(fsys vfs.FS) {
+		if _, _, err := openSmall(fsys).AddConsumer("twice", false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	add(listedDisk{disk, func() { add(disk) }})
+}
+
 // FuzzFiles overwrites part of a file and, to get past the checksums, seals it again as each kind of record.
 func FuzzFiles(f *testing.F) {
 	whole, _ := pendingDisk(f)

@@ -28,10 +28,13 @@ var (
 func (j *Journal) Progress(consumer string) (Progress, error) {
 	path := j.path("consumers", consumer, "acked")
 	value, err := j.readRegister(path)
-	if err != nil {
+	if errors.Is(err, ErrDamaged) {
 		if _, listed := j.fs.List(j.path("consumers", consumer)); errors.Is(listed, fs.ErrNotExist) {
-			err = ErrNoConsumer
+			return Progress{}, ErrNoConsumer
 		}
+		value, err = j.readRegister(path) // another process may have just added it
+	}
+	if err != nil {
 		return Progress{}, err
 	}
 	return decodeProgress(path, value)

@@ -63,28 +63,46 @@ func (j *Journal) removeSegments(bases []int64) error {
 	return nil
 }
 
-// Empty deletes every segment, if no consumer has anything pending. There must be no writer.
-func (j *Journal) Empty() (err error) {
+// Purge is a Trim that keeps nothing acknowledged for a late consumer and, with no consumer, nothing at all.
+// There must be no writer.
+func (j *Journal) Purge() (err error) {
 	lock, err := j.fs.Lock(j.path("trim.lock"), true)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	head, err := j.Head()
+	// A reader may have the last segment open, and would take what a killed writer left in it for the next frame.
+	writer, err := j.NewWriter()
 	if err != nil {
 		return err
 	}
-	names, err := j.Consumers()
-	for _, name := range names {
-		if progress, err := j.Progress(name); err != nil || progress.End != head.End {
-			return err
-		}
+	end := writer.End()
+	names, listing := j.Consumers()
+	if err := errors.Join(writer.Close(), listing); err != nil {
+		return err
+	}
+	slowest := Progress{End: end}
+	if len(names) > 0 {
+		slowest, err = j.Slowest()
 	}
 	bases, listing := j.segments()
 	if err := errors.Join(err, listing); err != nil {
 		return err
 	}
-	return j.trimTo(head.End.Offset, bases)
+	if slowest.End != end {
+		bases = bases[:max(0, segmentOf(bases, slowest.End.Offset))]
+	}
+	return j.trimTo(slowest.End.Offset, bases)
+}
+
+// VerifyTail returns the damage that would keep a new consumer from starting.
+func (j *Journal) VerifyTail() (err error) {
+	lock, err := j.fs.Lock(j.path("trim.lock"), true)
+	if err != nil {
+		return err
+	}
+	_, err = j.oldestTransaction()
+	return errors.Join(err, lock.Close())
 }
 
 // oldestTransaction finds the start of the oldest whole transaction kept.

@@ -32,6 +32,21 @@ func TestHintedResetGetsPastAnyMissingFile(t *testing.T) {
 	}
 }
 
+func TestResetGetsPastDamageThatOnlyOneOfSeveralConsumersMeets(t *testing.T) {
+	for lost, flag := range map[string]string{"consumers/other/acked": "--discard-pending", "tail": "--accept-gap"} {
+		t.Run(lost, func(t *testing.T) {
+			s := newStage(t)
+			s.insert(1, 1, 1)
+			s.OK(s.listen("--once", "--capture-only", "--consumer", "other")...)
+			dbtest.Must(t, os.Remove(filepath.Join(s.Dir, "c", lost)))
+			s.OK("reset", "-c", "c", flag, "--yes")
+			for _, consumer := range []string{"other", "late"} {
+				s.OK("read", "-c", "c", "--once", "--consumer", consumer)
+			}
+		})
+	}
+}
+
 func TestCaptureOfAnotherUserIsNeitherHiddenNorTakenOver(t *testing.T) {
 	s := newStage(t)
 	path := filepath.Join(s.Dir, "c")

@@ -162,7 +162,7 @@ func (c *Capture) Explain(err error) error {
 				continue
 			}
 			if c.Config.Command == Listen && c.Config.Settings.Feedback == FeedbackAck {
-				_ = damage.Hint("the slot still holds every streamed change that is not acknowledged; to read them again: %s --accept-gap --yes", c.Command("reset"))
+				_ = damage.Hint("the slot still holds every streamed change that is not acknowledged, but no copied row; to read them again: %s --accept-gap --yes", c.Command("reset"))
 			}
 			_ = damage.Hint("to drop what is pending and copy the source again: %s --resync --yes", c.Command("reset"))
 		}

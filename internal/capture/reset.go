@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/vfs"
@@ -123,7 +125,7 @@ func (r *reset) pending(consumer string) (text string, some bool) {
 		return "whatever is unacknowledged", true
 	}
 	events := max(head.End.Event, progress.End.Event) - progress.End.Event
-	return fmt.Sprintf("%d unacknowledged events", events), events > 0
+	return english.Plural(int(events), "unacknowledged event", ""), events > 0
 }
 
 func (r *reset) progressOf(consumer string) (journal.Progress, error) {
@@ -162,7 +164,7 @@ func (r *reset) planDrop(consumers []string) (left []string, err error) {
 	}
 	pending, discards := r.pending(name)
 	r.discards = r.discards || discards
-	r.will(func() error { return r.Journal.DropConsumer(name) }, "drop consumer %s, with its %s", name, pending)
+	r.will(func() error { return r.Journal.DropConsumer(name) }, "drop consumer %s, with %s", name, pending)
 	return slices.DeleteFunc(consumers, func(other string) bool { return other == name }), r.hold(r.LockConsumer(name))
 }
 
@@ -195,6 +197,7 @@ func (r *reset) planDiscard(consumers []string) error {
 	if len(consumers) == 0 {
 		consumers = []string{""}
 	}
+	purge := errors.Is(r.Journal.VerifyTail(), journal.ErrDamaged)
 	for _, name := range consumers {
 		damage := r.findDamage(name)
 		if damage != nil && !errors.Is(damage, journal.ErrDamaged) {
@@ -208,15 +211,18 @@ func (r *reset) planDiscard(consumers []string) error {
 			r.damaged = true
 		}
 		pending, discards := r.pending(name)
-		r.discards = r.discards || discards
+		r.discards, purge = r.discards || discards, true
 		if name == "" {
-			r.will(r.Journal.Empty, "discard %s", pending)
+			console.Note("reset will discard " + pending)
 			continue
 		}
 		if err := r.hold(r.LockConsumer(name)); err != nil {
 			return err
 		}
-		r.will(func() error { return r.discard(name) }, "discard the %s of consumer %s", pending, name)
+		r.will(func() error { return r.discard(name) }, "discard, for consumer %s, %s", name, pending)
+	}
+	if purge {
+		r.steps = append(r.steps, r.Journal.Purge)
 	}
 	return nil
 }
@@ -250,8 +256,5 @@ func (r *reset) discard(consumer string) error {
 			_, _, err = r.Journal.AddConsumer(consumer, true)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return r.Journal.Empty()
+	return err
 }

@@ -121,9 +121,6 @@ func (r *Runner) Exists() bool {
 	return r.exists
 }
 
-// FirstRun reports whether this run makes the capture.
-func (r *Runner) FirstRun() bool { return r.firstRun }
-
 // Settings returns the remembered settings, with the flags of this run on top.
 func (r *Runner) Settings() Settings { return r.settings }
 
@@ -192,8 +189,10 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 			return err
 		}
 	}
-	if err := r.AddConsumers(); err != nil {
-		return err
+	for _, name := range r.request.Consumers {
+		if _, err := r.AddConsumer(name); err != nil {
+			return err
+		}
 	}
 	config := r.Config
 	config.Bound, config.Driver, config.DSN, config.Source, config.Settings = true, binding.Driver, binding.DSN, binding.Source, settings
@@ -210,16 +209,6 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.exists, r.boundThisRun, r.settings = true, true, settings
-	return nil
-}
-
-// AddConsumers makes the consumers that the command line names.
-func (r *Runner) AddConsumers() error {
-	for _, name := range r.request.Consumers {
-		if _, err := r.AddConsumer(name); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
