@@ -46,8 +46,11 @@ func TestASnapshotKilledAndPausedUnderKeyChangesRebuildsTheTables(t *testing.T) 
 		return mixedWrite(random, keys)
 	})
 	c, random := s.consumer(), seeded(0)
-	for range 12 {
+	for round := range 12 {
 		c.killAfter(c.run(s.first("--snapshot", "--max-backlog", "400KiB")...), 1+random.Int64N(900<<10))
+		if round%4 == 1 {
+			s.reset("--accept-gap")
+		}
 	}
 	c.run(s.again("--once")...).Wait().Want(0)
 	stop()
