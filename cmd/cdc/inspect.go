@@ -20,7 +20,7 @@ With --sql it prints set-up SQL instead. It never changes the database.
 
   cdc inspect --dsn postgres://app@db/shop
   cdc inspect --dsn app.db --sql --table users --cursor updated_at | sqlite3 app.db
-  cdc inspect --sql --table orders --slot shop --publication shop | psql`,
+  cdc inspect --sql --table orders --slot shop --publication shop | psql -v ON_ERROR_STOP=1`,
 		Flags: []cli.Flag{
 			dsnFlag(&opts.DSN),
 			driverFlag(&opts.Driver),

@@ -16,7 +16,7 @@ func readCommand() *cli.Command {
 		Description: `Prints every unacknowledged batch, oldest first, then follows the journal.
 Each consumer has its own progress, and the journal waits for the slowest.
 
-  cdc read -c orders --consumer audit | tee -a audit.ndjson | cdc ack`,
+  cdc read -c orders --consumer audit --auto-ack >> audit.ndjson`,
 		Flags: append([]cli.Flag{captureFlag(&name), dirFlag(&dir)}, deliveryFlags(&options)...),
 		Action: func(c *cli.Context) error {
 			if err := checkDelivery(c, &options); err != nil {

@@ -67,3 +67,17 @@ func TestRecipesRunAsWritten(t *testing.T) {
 		})
 	}
 }
+
+func TestRecipesAcknowledgeNothingThatWasRedirected(t *testing.T) {
+	s := newStage(t)
+	s.insert(1, 1, 1)
+	web := httptest.NewServer(http.RedirectHandler("/moved", http.StatusMovedPermanently))
+	defer web.Close()
+	s.Env = append(s.Env, "WEBHOOK="+web.URL, "SEARCH="+web.URL)
+	for _, heading := range []string{"A webhook with curl", "A search index by `Id`"} {
+		s.Shell(strings.NewReplacer("-c shop", "-c c", "--retries 5", "").Replace(recipe(t, heading))).Want(7)
+	}
+	if pending := s.pending(); pending != 1 {
+		t.Fatalf("%d events are pending", pending)
+	}
+}
