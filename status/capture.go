@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"cdc/internal/capture"
+	"cdc/internal/fault"
 	"cdc/journal"
 )
 
@@ -62,7 +63,7 @@ func readCapture(dir, name string) *captureReport {
 		err = c.Explain(report.read(c))
 	}
 	if err != nil {
-		report.State, report.LastError, report.unreadable = capture.Failed, new(err.Error()), err
+		report.State, report.LastError, report.unreadable = capture.Failed, new(fault.Message(err)), err
 	}
 	return report
 }

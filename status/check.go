@@ -28,7 +28,7 @@ func (o Options) check(dir string, reports []*captureReport, now time.Time) erro
 
 func (o Options) breaches(r *captureReport, now time.Time) []string {
 	if r.unreadable != nil {
-		return []string{"cannot be read: " + r.unreadable.Error()}
+		return []string{"cannot be read: " + fault.Message(r.unreadable)}
 	}
 	var found []string
 	if o.RequireRunning && !r.running() {

@@ -60,7 +60,7 @@ func TestCaptureOfAnotherUserIsNeitherHiddenNorTakenOver(t *testing.T) {
 	}
 	dbtest.Must(t, os.Chmod(path, 0))
 	defer func() { dbtest.Must(t, os.Chmod(path, 0o700)) }()
-	s.Run("status", "--offline").Want(1, "permission denied")
+	s.Run("status", "--offline").Want(2, "permission denied", "hint: run cdc as the user who owns")
 }
 
 func TestStatusTellsOfAFailureOnAFullDisk(t *testing.T) {

@@ -47,7 +47,7 @@ func Warn(message string, hints ...string) { log(slog.LevelWarn, message, hints)
 func Error(err error) {
 	told := map[string]bool{}
 	for _, one := range fault.Split(err) {
-		if message := WithoutPasswords(one.Error()); !told[message] {
+		if message := WithoutPasswords(fault.Message(one)); !told[message] {
 			told[message] = true
 			log(slog.LevelError, message, fault.HintsOf(one))
 		}

@@ -4,6 +4,8 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"strings"
 )
 
 // Status is an exit status of cdc.
@@ -49,7 +51,7 @@ func (e *Error) Hint(format string, args ...any) *Error {
 	return e
 }
 
-func (e *Error) Error() string { return e.cause.Error() }
+func (e *Error) Error() string { return Message(e.cause) }
 func (e *Error) Unwrap() error { return e.cause }
 
 // StatusOf returns the exit status for err: 0 for nil, and Failed for an error without one.
@@ -57,7 +59,7 @@ func StatusOf(err error) Status {
 	if err == nil {
 		return 0
 	}
-	if known, ok := errors.AsType[*Error](err); ok {
+	if known, ok := describe(err); ok {
 		return known.Status
 	}
 	return Failed
@@ -65,10 +67,19 @@ func StatusOf(err error) Status {
 
 // HintsOf returns the hints that err carries.
 func HintsOf(err error) []string {
-	if known, ok := errors.AsType[*Error](err); ok {
+	if known, ok := describe(err); ok {
 		return known.Hints
 	}
 	return nil
+}
+
+// describe finds the Error in err. A file that is closed to the user gets one here, since any access may meet it and no retry mends it.
+func describe(err error) (*Error, bool) {
+	known, ok := errors.AsType[*Error](err)
+	if denied, isFile := errors.AsType[*fs.PathError](err); !ok && isFile && errors.Is(denied, fs.ErrPermission) {
+		return New(Usage, "%w", err).Hint("run cdc as the user who owns that directory, or name another: captures are kept in --dir, or CDC_DIR"), true
+	}
+	return known, ok
 }
 
 // IsTransient reports whether err was made by Transient.
@@ -104,5 +115,20 @@ func Split(err error) []error {
 	return []error{err}
 }
 
-func (s Several) Error() string   { return errors.Join(s...).Error() }
+func (s Several) Error() string   { return Message(errors.Join(s...)) }
 func (s Several) Unwrap() []error { return s }
+
+// Message is err's text, with a semicolon where errors.Join breaks the line. A line break in a user's text stays.
+func Message(err error) string {
+	text := err.Error()
+	if inner := errors.Unwrap(err); inner != nil {
+		return strings.Replace(text, inner.Error(), Message(inner), 1)
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, inner := range joined.Unwrap() {
+			text = strings.Replace(text, inner.Error()+"\n", inner.Error()+"; ", 1)
+			text = strings.Replace(text, inner.Error(), Message(inner), 1)
+		}
+	}
+	return text
+}
