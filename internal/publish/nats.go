@@ -33,18 +33,25 @@ type natsBroker struct {
 	conn     *nats.Conn
 	stream   jetstream.JetStream
 	patience time.Duration
-	denied   chan error // the server reports a forbidden subject apart from any message
+	denied   chan error                  // the server reports a forbidden subject apart from any message
+	windows  map[string]*duplicateWindow // by stream
 
+	earlier       int // how many messages the batches before had
 	messages      []message
-	acknowledged  int                      // how many of messages are done
-	inFlight      []jetstream.PubAckFuture // for the messages that follow those
+	acknowledged  int      // how many of messages are done
+	inFlight      []flight // for the messages that follow those
 	inFlightBytes int
 	lastOfRow     map[uint64]int // from a row's hash to the count of messages up to its latest
 	identity      []byte
 }
 
+type flight struct {
+	future      jetstream.PubAckFuture
+	mustPrecede int // how many of messages were done before it could be sent
+}
+
 func connectNATS(to address, opts Options) (*natsBroker, error) {
-	b := &natsBroker{patience: opts.RetryFor, denied: make(chan error, 1), lastOfRow: map[uint64]int{}}
+	b := &natsBroker{patience: opts.RetryFor, denied: make(chan error, 1), windows: map[string]*duplicateWindow{}, lastOfRow: map[uint64]int{}}
 	options := []nats.Option{
 		nats.Name("cdc publish"), nats.Timeout(answerTimeout), nats.ErrorHandler(b.noteError),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(answerTimeout),
@@ -98,7 +105,7 @@ func (b *natsBroker) noteError(_ *nats.Conn, _ *nats.Subscription, err error) {
 }
 
 func (b *natsBroker) send(ctx context.Context, messages []message) error {
-	b.messages, b.acknowledged = messages, 0
+	b.earlier, b.messages, b.acknowledged = b.earlier+b.acknowledged, messages, 0
 	return batchline.Retry(ctx, b.patience, func() error {
 		err := b.sendRest(ctx)
 		if err != nil {
@@ -112,23 +119,24 @@ func (b *natsBroker) sendRest(ctx context.Context) error {
 	b.inFlight, b.inFlightBytes = nil, 0
 	clear(b.lastOfRow)
 	afterTruncate := 0
-	for i := b.acknowledged; i < len(b.messages); i++ {
-		m := b.messages[i]
+	for i, m := range b.messages {
 		mustPrecede := max(afterTruncate, i-maxInFlight, b.claimRows(m.event, i))
 		if m.event.Operation == codec.Truncate {
 			mustPrecede, afterTruncate = i, i+1
+		}
+		if i < b.acknowledged {
+			continue
 		}
 		for b.acknowledged < mustPrecede || b.inFlightBytes > maxInFlightBytes {
 			if err := b.awaitOldest(ctx); err != nil {
 				return err
 			}
 		}
-		header := nats.Header{jetstream.MsgIDHeader: {string(m.event.ID)}}
-		future, err := b.stream.PublishMsgAsync(&nats.Msg{Subject: m.subject, Header: header, Data: m.event.JSON})
+		future, err := b.publish(m, string(m.event.ID))
 		if err != nil {
 			return b.explain(ctx, m, err)
 		}
-		b.inFlight = append(b.inFlight, future)
+		b.inFlight = append(b.inFlight, flight{future, mustPrecede})
 		b.inFlightBytes += len(m.event.JSON)
 	}
 	for len(b.inFlight) > 0 {
@@ -158,32 +166,58 @@ func (b *natsBroker) claimRows(event *batchline.Event, i int) (mustPrecede int) 
 	return mustPrecede
 }
 
+func (b *natsBroker) publish(m message, id string) (jetstream.PubAckFuture, error) {
+	return b.stream.PublishMsgAsync(&nats.Msg{Subject: m.subject, Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: m.event.JSON})
+}
+
 func (b *natsBroker) awaitOldest(ctx context.Context) error {
-	m, future := b.messages[b.acknowledged], b.inFlight[0]
-	var answer *jetstream.PubAck
+	m, oldest := b.messages[b.acknowledged], b.inFlight[0]
+	answer, err := b.await(ctx, m, oldest.future)
+	if err != nil {
+		return err
+	}
+	window := b.windows[answer.Stream]
+	if window == nil {
+		window = &duplicateWindow{}
+		b.windows[answer.Stream] = window
+	}
+	if sequence := window.overtaken(answer, b.earlier+b.acknowledged, b.earlier+oldest.mustPrecede); sequence > 0 {
+		future, err := b.publish(m, fmt.Sprintf("%s+%d", m.event.ID, sequence))
+		if err != nil {
+			return b.explain(ctx, m, err)
+		}
+		if answer, err = b.await(ctx, m, future); err != nil {
+			return err
+		}
+		window.lastRestored = answer.Sequence
+	}
+	b.acknowledged++
+	b.inFlight = b.inFlight[1:]
+	b.inFlightBytes -= len(m.event.JSON)
+	return nil
+}
+
+func (b *natsBroker) await(ctx context.Context, m message, future jetstream.PubAckFuture) (answer *jetstream.PubAck, err error) {
 	select {
 	case answer = <-future.Ok():
 	default: // a timer only for those who wait
 		select {
 		case answer = <-future.Ok():
 		case err := <-future.Err():
-			return b.explain(ctx, m, err)
+			return nil, b.explain(ctx, m, err)
 		case err := <-b.denied:
-			return m.rejected(err).Hint("let this user publish to the subject and subscribe to _INBOX.>")
+			return nil, m.rejected(err).Hint("let this user publish to the subject and subscribe to _INBOX.>")
 		case <-time.After(answerTimeout):
-			return b.explain(ctx, m, nats.ErrTimeout)
+			return nil, b.explain(ctx, m, nats.ErrTimeout)
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 	// Some 2.10 clusters call a message a duplicate while its first copy is only proposed, and an election may yet drop that.
 	if answer.Sequence == 0 {
-		return fault.Transient("%w", m.rejected(errors.New("the stream knows its id but has not stored it, which may last for its duplicate window")))
+		return nil, fault.Transient("%w", m.rejected(errors.New("the stream knows its id but has not stored it, which may last for its duplicate window")))
 	}
-	b.acknowledged++
-	b.inFlight = b.inFlight[1:]
-	b.inFlightBytes -= len(m.event.JSON)
-	return nil
+	return answer, nil
 }
 
 // explain tells a refusal from a failure that passes, such as an election.

@@ -2,6 +2,7 @@ package publish_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -145,6 +146,50 @@ func TestARowStaysInOrderWhenOneMessageFails(t *testing.T) {
 	lock.Lock()
 	defer lock.Unlock()
 	source.check(t, stored)
+}
+
+// A stream that has only the later of two batches answers as one that has forgotten the ids of the earlier.
+func TestAReplayAcrossTheDuplicateWindowEndsWithEachRowsLatestChange(t *testing.T) {
+	t.Parallel()
+	server, cdc := startNATS(t), cdctest.New(t)
+	stream := addStream(t, connect(t, server.addr), jetstream.StreamConfig{})
+	var source batchtest.Source
+	update := func(id, n int) string { return source.Commit("update", "t", fmt.Sprintf("*id=%d|n=%d", id, n)) }
+	publish := func(want string, batches ...[]string) {
+		t.Helper()
+		var input, added strings.Builder
+		for _, events := range batches {
+			input.WriteString(batchtest.Line("r", events...))
+		}
+		last := soon(t, "the stream answers", func(ctx context.Context) (*jetstream.StreamInfo, error) { return stream.Info(ctx) }).State.LastSeq
+		cdc.Pipe(input.String(), "publish", "--to", "nats://"+server.addr).Want(0)
+		for {
+			last++
+			got, err := stream.GetMsg(t.Context(), last)
+			if errors.Is(err, jetstream.ErrMsgNotFound) {
+				break
+			}
+			dbtest.Must(t, err)
+			added.WriteString(parse(t, string(got.Data)).After["n"].String())
+		}
+		if added.String() != want {
+			t.Fatalf("the stream gained the changes %s, want %s", &added, want)
+		}
+	}
+
+	forgotten, known := []string{update(1, 1), update(2, 2)}, []string{update(1, 3), update(2, 4)}
+	publish("34", known)
+	publish("1234", forgotten, known)
+	publish("", forgotten, known)
+
+	forgotten, known = []string{update(1, 1)}, []string{update(1, 2), update(1, 3)}
+	publish("23", known)
+	publish("123", slices.Concat(forgotten, known))
+
+	// Neither a gap that another row's change has passed, nor input that repeats, puts a row out of order.
+	lost, passed, later := []string{update(1, 1)}, []string{update(2, 2)}, []string{update(1, 3), update(2, 4)}
+	publish("2", passed)
+	publish("134", slices.Concat(lost, passed), later, slices.Concat(lost, passed), later)
 }
 
 func TestNothingIsLostWhenTheClustersLeaderIsKilled(t *testing.T) {
