@@ -146,6 +146,7 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 		values := []value{
 			{"decimal(30,2)", "1700", "1.500", "1234567890123456789.005"},
 			{"double precision", "20", "9007199254740992", "9007199254740993"},
+			{"double precision", "20", "1152921504606846976", "1234567890123456800"},
 		}
 		if d.Engine != dbtest.SQLite {
 			values = append(values, []value{
@@ -157,6 +158,12 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 				{"time(0)", "1083", "10:00:00", "10:00:00.5"},
 				{"timestamp(3)", "1184", "2026-01-01 10:00:00.123+00", "2026-01-01 10:00:00.1234+00"},
 				{"timestamp(3)", "25", "2026-01-01T10:00:00Z", "2026-01-01T10:00:00+02:00"},
+				{"timestamp(3)", "25", "2026-01-01 10:00:00 +0000 UTC", "2026-01-01 10:00:00 CT"},
+				{"timestamp(3)", "1083", "2026-01-01", "10:11:12"},
+				{"date", "25", "2026-01-01T00:00:00.000Z", "20260101T103000"},
+				{"date", "25", "2026-01-01", "01/02/03"},
+				{"char(2)", "1042", "ab  ", "abc "},
+				{"char(2)", "25", "a", "ab "},
 			}...)
 		}
 		if d.Engine == dbtest.PostgreSQL {
@@ -170,6 +177,16 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 				{"numeric(9,2)[]", "1231", "{{1.25},{NULL}}", "{1,1.255}"},
 				{"price[]", "1231", "{1.25}", "{1.255}"},
 				{"bit(3)", "1560", "101", "1011"},
+				{"name", "25", strings.Repeat("x", 63), strings.Repeat("é", 32)},
+				{`"char"`, "25", "a", "ab"},
+				{"timetz", "25", "10:00:00+02", "2026-01-01 10:00:00+00"},
+				{"timestamptz", "25", "0044-03-15 10:00:00.5+02 BC", "now"},
+				{"date[]", "1115", `{"2026-01-01 00:00:00",NULL,-infinity}`, `{"2026-01-01 10:00:00"}`},
+				{"money[]", "1231", "{1.25}", "{1.255}"},
+				{"interval(1)", "1186", "-1 days +00:00:00.5", "00:00:00.25"},
+				{"interval year", "1186", "00:00:00", "1 year 2 mons"},
+				{"interval day", "1186", "1 mon 10 days", "1 day 10:00:00"},
+				{"interval hour to minute", "1186", "1 day 02:30:00", "02:00:30"},
 			}...)
 		}
 		if d.isMySQL() {
@@ -179,6 +196,13 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 				{"datetime", "1184", "2026-01-01 10:00:00+00", "0044-03-15 10:00:00+00 BC"},
 				{"datetime", "1114", "2026-01-01 10:00:00", "infinity"},
 				{"text CHARACTER SET latin1", "25", "é", "😀"},
+				{"char(5)", "25", " a", "a "},
+				{"tinytext", "25", "a ", "a" + strings.Repeat(" ", 255)},
+				{"binary(2)", "17", `\x6100`, `\x61`},
+				{"year", "21", "1999", "26"},
+				{"enum('a','7')", "25", "7", "2"},
+				{"set('a','b')", "25", "a,b", "3"},
+				{"time", "1186", "-100:00:00", "1 day 02:00:00"},
 			}...)
 		}
 		for i, v := range values {
@@ -191,6 +215,37 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAValueIsNotTakenForAnother(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		switch d.Engine {
+		case dbtest.PostgreSQL:
+			d.apply(d.Commit("insert", "log", "v:1186=1 day"), d.Also("insert", "log", "v:1186=24:00:00"), d.Also("delete", "log", "v:1186=24:00:00"))
+			d.want("SELECT v::text FROM log", "1 day")
+		case dbtest.SQLite:
+			d.Exec(t, "CREATE TABLE log (v ANY, n ANY) STRICT")
+			d.apply(d.Commit("insert", "log", "v=007|n:20=7"))
+			d.want("SELECT quote(v), quote(n) FROM log", "'007'|7")
+		default:
+			d.Exec(t, "CREATE TABLE log (y year, b bit(8))")
+			d.apply(d.Commit("insert", "log", "y:21=0|b:1700=10"))
+			d.want("SELECT y + 0, b + 0 FROM log", "0|10")
+		}
+	})
+}
+
+func TestADeferrableKeyIsRefusedBeforeItCanRepeatRows(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.PostgreSQL.Database(t))
+	d.Exec(t, "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)", "INSERT INTO t VALUES (1)")
+	var copied []string
+	for id := range 60 {
+		copied = append(copied, d.Copy("upsert", "t", fmt.Sprint("*id=", id)))
+	}
+	d.followHint(d.pipe(batchtest.Line("r", copied...)).Want(7, "is deferrable"), "ALTER TABLE")
+	d.apply(copied...)
+	d.want("SELECT count(*) FROM t", "60")
 }
 
 func TestADeferredConstraintFailsTheCommit(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -21,13 +22,15 @@ type kind byte
 const (
 	otherKind kind = iota
 	textKind
+	labelKind // MySQL's ENUM and SET
 	exactKind // integers and decimals
+	yearKind
 	float32Kind
 	float64Kind
 	dateKind
 	timeKind
 	timestampKind
-	zonedKind // PostgreSQL's types that take any zone, and intervals
+	intervalKind
 	bytesKind
 	bitsKind
 	numericAffinity // SQLite's columns that turn text into a number where they can
@@ -44,13 +47,18 @@ type column struct {
 	driver       sqldb.Driver
 	generated    bool
 
-	kind   kind
-	scale  int  // the decimals that it keeps
-	length int  // the characters that it keeps; zero for all
-	array  bool // the limits are those of its elements
+	kind    kind
+	scale   int    // the decimals that it keeps
+	length  int    // the characters or bytes that it keeps; zero for all
+	inBytes bool   // its length does not count characters
+	padded  bool   // it fills up a shorter value
+	zoned   bool   // it takes a time in any zone
+	finest  string // the last field that an interval keeps, if not seconds
+	array   bool   // the limits are those of its elements
 
-	cast  string // PostgreSQL: its type without limits, since a cast to a limited type cuts silently
-	fixed bool   // PostgreSQL: an identity that UPDATE may not set
+	plainType uint32 // PostgreSQL: its type, if it holds every value of that type
+	cast      string // PostgreSQL: its type without limits, since a cast to a limited type cuts silently
+	fixed     bool   // PostgreSQL: an identity that UPDATE may not set
 }
 
 func (c *column) sql() string { return c.quoted }
@@ -58,14 +66,23 @@ func (c *column) sql() string { return c.quoted }
 var typeKinds = map[string]kind{
 	"tinyint": exactKind, "smallint": exactKind, "mediumint": exactKind, "int": exactKind, "integer": exactKind, "bigint": exactKind,
 	"numeric": exactKind, "decimal": exactKind, "money": exactKind, "real": float32Kind, "float": float32Kind, "double": float64Kind,
-	"date": dateKind, "time": timeKind, "timestamp": timestampKind, "datetime": timestampKind, "interval": zonedKind,
+	"date": dateKind, "time": timeKind, "timestamp": timestampKind, "datetime": timestampKind, "interval": intervalKind,
 	"character": textKind, "char": textKind, "varchar": textKind, "tinytext": textKind, "text": textKind, "mediumtext": textKind, "longtext": textKind,
 	"bytea": bytesKind, "binary": bytesKind, "varbinary": bytesKind, "tinyblob": bytesKind, "blob": bytesKind, "mediumblob": bytesKind, "longblob": bytesKind,
 	"geometry": bytesKind, "point": bytesKind, "linestring": bytesKind, "polygon": bytesKind, "multipoint": bytesKind, "multilinestring": bytesKind,
 	"multipolygon": bytesKind, "geometrycollection": bytesKind, "geomcollection": bytesKind, "vector": bytesKind, "bit": bitsKind,
+	"year": yearKind, "enum": labelKind, "set": labelKind,
 }
 
-var typePattern = regexp.MustCompile(`^([\w.]*)[^(]*(?:\((\d+)(?:,(-?\d+))?\))?`)
+// textBytes are the limits that a type's name implies, and that a server may cut to without an error.
+var textBytes = map[sqldb.Driver]map[string]int{
+	sqldb.Postgres: {"name": 63, `"char"`: 1},
+	sqldb.MySQL:    {"tinytext": 1<<8 - 1, "text": 1<<16 - 1, "mediumtext": 1<<24 - 1},
+}
+
+var typePattern = regexp.MustCompile(`^([\w."]*)[^(]*(?:\((\d+)(?:,(-?\d+))?\))?`)
+
+var finestField = regexp.MustCompile(`(year|month|day|hour|minute)$`)
 
 // setLimits reads a type as PostgreSQL or MySQL shows it, such as numeric(12,2).
 func (c *column) setLimits(declared string) {
@@ -75,25 +92,24 @@ func (c *column) setLimits(declared string) {
 	decimals, decimalsErr := strconv.Atoi(parts[3])
 	c.kind, c.scale, c.array = typeKinds[word], anyScale, strings.HasSuffix(declared, "[]")
 	switch {
-	case c.driver == sqldb.Postgres && (c.kind == bitsKind || c.kind == bytesKind && declared != "bytea"):
+	case c.driver == sqldb.Postgres && (c.kind == bitsKind || c.kind == labelKind || c.kind == yearKind || c.kind == bytesKind && declared != "bytea"):
 		c.kind = otherKind
-	case c.kind == textKind:
-		if word == "varchar" || strings.Contains(declared, "varying") {
-			c.length = size
-		}
+	case textBytes[c.driver][word] > 0:
+		c.kind, c.length, c.inBytes = textKind, textBytes[c.driver][word], true
+	case c.kind == textKind, word == "binary":
+		c.length, c.padded = size, sizeErr == nil && !strings.Contains(declared, "var")
+	case c.kind == labelKind:
 	case decimalsErr == nil:
 		c.scale = decimals
 	case word == "money":
 		c.scale = 2
-	case c.kind == exactKind && word != "numeric":
+	case c.kind == exactKind && word != "numeric", c.kind == yearKind:
 		c.scale = 0
-	case c.kind >= dateKind && c.kind <= zonedKind:
+	case c.kind >= dateKind && c.kind <= intervalKind:
 		if c.scale = size; sizeErr != nil && c.driver == sqldb.Postgres {
 			c.scale = 6
 		}
-		if strings.Contains(declared, "with time zone") {
-			c.kind = zonedKind
-		}
+		c.zoned, c.finest = strings.Contains(declared, "with time zone"), finestField.FindString(strings.TrimSuffix(declared, "[]"))
 	}
 }
 
@@ -133,18 +149,33 @@ func (c *column) convert(text []byte, typeID uint32) (cell, error) {
 	}
 	switch c.kind {
 	case textKind:
-		if c.length > 0 && len(text) > c.length && utf8.RuneCount(text) > c.length {
+		if c.length > 0 && c.cuts(text, typeID) {
 			return cell{}, errCut
 		}
+	case labelKind:
+		if _, isNumber := parseDecimal(bytes.TrimSpace(text)); isNumber && !strings.Contains(c.declared, "'"+string(text)+"'") {
+			return cell{}, errors.New("it is none of the labels, and would choose one by its place")
+		}
+	case yearKind:
+		if year, _ := strconv.ParseFloat(string(bytes.TrimSpace(text)), 64); year > 0 && year < 100 {
+			return cell{}, errors.New("it would be given a century")
+		}
+		return c.convertNumber(text, typeID)
 	case exactKind, float32Kind, float64Kind:
 		return c.convertNumber(text, typeID)
-	case dateKind, timeKind, timestampKind, zonedKind:
+	case dateKind, timeKind, timestampKind:
 		text, err := c.fitTime(text)
 		return cell{c, asText, text}, err
+	case intervalKind:
+		return cell{c, asText, text}, c.checkInterval(text)
 	case bytesKind:
-		return c.convertBytes(text, typeID), nil
+		converted := c.convertBytes(text, typeID)
+		if c.padded && len(converted.text) < c.length {
+			return cell{}, errors.New("zero bytes would be added")
+		}
+		return converted, nil
 	case bitsKind:
-		if len(bytes.Trim(text, "01")) == 0 && typeID != pgtype.Int2OID && typeID != pgtype.Int4OID && typeID != pgtype.Int8OID {
+		if len(bytes.Trim(text, "01")) == 0 && !slices.Contains(numberTypes, typeID) {
 			return cell{c, asBits, text}, nil
 		}
 		return c.convertNumber(text, typeID)
@@ -153,6 +184,26 @@ func (c *column) convert(text []byte, typeID uint32) (cell, error) {
 		return c.convertForSQLite(text, typeID)
 	}
 	return cell{c, asText, text}, nil
+}
+
+var numberTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
+
+// cuts reports whether a column of limited length would lose the end of the text.
+func (c *column) cuts(text []byte, typeID uint32) bool {
+	if c.padded && (typeID == pgtype.BPCharOID || typeID >= firstCustomType) {
+		text = bytes.TrimRight(text, " ") // the source's own padding
+	}
+	endsInSpace := bytes.HasSuffix(text, []byte(" "))
+	switch {
+	case c.padded && c.driver == sqldb.MySQL && endsInSpace:
+		return true
+	case len(text) <= c.length, typeID == c.plainType && typeID != 0:
+		return false
+	case c.inBytes:
+		// MySQL counts in the column's character set, and itself refuses to cut anything but spaces.
+		return c.driver == sqldb.Postgres || endsInSpace
+	}
+	return utf8.RuneCount(text) > c.length
 }
 
 var flagDigits = map[byte][]byte{'f': []byte("0"), 't': []byte("1")}
@@ -186,11 +237,9 @@ func (c *column) convertBytes(text []byte, typeID uint32) cell {
 
 var arrayReader = pgtype.NewMap()
 
-// checkElements passes over an array whose type sets no limit of its own.
+// checkElements passes over an array that the column is sure to hold.
 func (c *column) checkElements(array []byte, typeID uint32) error {
-	isFloat := c.kind == float32Kind && typeID != pgtype.Float4ArrayOID || c.kind == float64Kind && typeID != pgtype.Float8ArrayOID
-	isLimited := c.length > 0 || c.scale != anyScale && c.declared != c.cast
-	if !isFloat && !isLimited {
+	if typeID == c.plainType && typeID != 0 || c.kind == otherKind || c.kind == textKind && c.length == 0 {
 		return nil
 	}
 	var elements pgtype.Array[pgtype.Text]
@@ -200,7 +249,7 @@ func (c *column) checkElements(array []byte, typeID uint32) error {
 	scalar := *c
 	scalar.array = false
 	for _, element := range elements.Elements {
-		if _, err := scalar.convert([]byte(element.String), pgtype.TextOID); err != nil {
+		if _, err := scalar.convert([]byte(element.String), pgtype.TextOID); err != nil && element.Valid {
 			return err
 		}
 	}

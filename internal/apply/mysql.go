@@ -52,7 +52,8 @@ func durableCommit(ctx context.Context, conn *sql.Conn) (string, error) {
 	var engineSync, binlogSync int
 	err := conn.QueryRowContext(ctx, "SELECT @@innodb_flush_log_at_trx_commit, IF(@@log_bin, @@sync_binlog, 1)").Scan(&engineSync, &binlogSync)
 	// With a binary log InnoDB syncs only the prepared transaction, and recovery rolls back one that the binary log lacks.
-	if err != nil || engineSync == 1 && binlogSync == 1 {
+	// MariaDB's setting 3 syncs the commit too.
+	if err != nil || engineSync == 1 && binlogSync == 1 || engineSync == 3 {
 		return "COMMIT", err
 	}
 	setting, value := "innodb_flush_log_at_trx_commit", engineSync

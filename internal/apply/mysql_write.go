@@ -29,7 +29,7 @@ func appendLiteral(dst []byte, value cell) []byte {
 	case asNumber:
 		// In quotes a number would be compared as a double.
 		switch value.column.kind {
-		case exactKind, bitsKind:
+		case exactKind, yearKind, bitsKind:
 			return append(dst, value.text...)
 		case float32Kind:
 			return fmt.Appendf(dst, "CAST('%s' AS FLOAT)", value.text)

@@ -194,7 +194,9 @@ func TestABinaryLogThatIsNotSyncedDoesNotCountAsDurable(t *testing.T) {
 	d.pipe("").Want(2, "SET GLOBAL sync_binlog = 1", "GRANT RELOAD")
 	d.Exec(t, "SET GLOBAL sync_binlog = 1")
 	d.apply(d.Commit("insert", "log", "v=b"))
-	d.want("SELECT v FROM log", "a", "b")
+	d.Exec(t, "SET GLOBAL sync_binlog = 0, innodb_flush_log_at_trx_commit = 3")
+	d.apply(d.Commit("insert", "log", "v=c"))
+	d.want("SELECT v FROM log", "a", "b", "c")
 }
 
 func TestApplyEndsWhenNobodyReadsItsReceipts(t *testing.T) {

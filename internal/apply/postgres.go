@@ -75,7 +75,28 @@ func (p *postgres) inspect(ctx context.Context, t *table) error {
 	case !partitioned:
 		t.alone = "ONLY " + t.quoted
 	}
+	if err := p.inspectIndexes(ctx, t); err != nil {
+		return err
+	}
 	return p.inspectColumns(ctx, t)
+}
+
+// inspectIndexes finds the deferrable ones. They serve no upsert, and under the replica role they let COPY repeat a key.
+func (p *postgres) inspectIndexes(ctx context.Context, t *table) error {
+	rows, err := p.conn.QueryContext(ctx, `SELECT relname FROM pg_catalog.pg_index JOIN pg_catalog.pg_class ON oid = indexrelid
+		WHERE indrelid = $1::text::regclass AND NOT indimmediate`, t.quoted)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for t.deferrable = nil; rows.Next(); {
+		var index string
+		if err := rows.Scan(&index); err != nil {
+			return err
+		}
+		t.deferrable = append(t.deferrable, index)
+	}
+	return rows.Err()
 }
 
 func (p *postgres) inspectColumns(ctx context.Context, t *table) error {
@@ -101,7 +122,9 @@ func (p *postgres) inspectColumns(ctx context.Context, t *table) error {
 		}
 		if c := t.column(name); c != nil {
 			c.fixed, c.cast = fixed, cast
-			c.setLimits(limited)
+			if c.setLimits(limited); c.declared == cast {
+				c.plainType = t.catalog.Column(name).TypeID
+			}
 		}
 	}
 	return rows.Err()

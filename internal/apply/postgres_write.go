@@ -27,7 +27,7 @@ func (p *postgres) operand(value cell) string {
 
 // identical compares as text where a type may have no equality, or a loose one.
 func (p *postgres) identical(value cell) string {
-	if c := value.column; c.scale != anyScale || c.kind == bytesKind {
+	if c := value.column; c.scale != anyScale && c.kind != intervalKind || c.kind == bytesKind {
 		return c.quoted + " IS NOT DISTINCT FROM " + p.operand(value)
 	}
 	return value.column.quoted + `::text COLLATE "C" IS NOT DISTINCT FROM ` + p.operand(value) + "::text"

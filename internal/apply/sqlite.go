@@ -46,14 +46,18 @@ func (s *sqliteEngine) close() {
 }
 
 // inspect finds each column's affinity by SQLite's own rules.
-func (s *sqliteEngine) inspect(_ context.Context, t *table) error {
+func (s *sqliteEngine) inspect(ctx context.Context, t *table) error {
+	var strict bool
+	if err := s.conn.QueryRowContext(ctx, "SELECT strict FROM pragma_table_list(?)", t.name.table).Scan(&strict); err != nil {
+		return err
+	}
 	for _, c := range t.columns {
 		switch has := func(word string) bool { return strings.Contains(strings.ToUpper(c.declared), word) }; {
 		case has("INT"):
 			c.kind = numericAffinity
 		case has("CHAR"), has("CLOB"), has("TEXT"):
 			c.kind = textKind
-		case has("BLOB"), c.declared == "":
+		case has("BLOB"), c.declared == "", strict && has("ANY"):
 			c.kind = noAffinity
 		case has("REAL"), has("FLOA"), has("DOUB"): //nolint:misspell // SQLite looks for just these letters
 			c.kind = realAffinity

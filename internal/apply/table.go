@@ -21,6 +21,7 @@ type table struct {
 	forgetProgress string       // the SQL, for hints
 	catalog        *sqldb.Table // nil while the table is missing
 	columns        []*column
+	deferrable     []string // the names of such indexes
 	bindings       map[*batchline.Shape]*binding
 	checkedKeys    map[*batchline.Shape]bool
 	progress       *progress // valid in a transaction
@@ -200,14 +201,21 @@ func (t *table) checkKey(key *batchline.Shape) error {
 		names = append(names, c.name)
 	}
 	slices.Sort(names)
+	columns := t.bindings[key].columns
+	driver, indexed := columns[0].driver, false
 	for _, index := range t.catalog.Indexes {
-		if index.Unique && slices.Equal(slices.Sorted(slices.Values(index.Columns)), names) {
-			t.checkedKeys[key] = true
-			return nil
+		if !index.Unique || !slices.Equal(slices.Sorted(slices.Values(index.Columns)), names) {
+			continue
+		}
+		if indexed = true; slices.Contains(t.deferrable, index.Name) {
+			return fault.New(fault.Destination, "the key of %s is deferrable, so it cannot tell a new row from one that is there", t.name).
+				Hint("ALTER TABLE %s DROP CONSTRAINT %s, ADD UNIQUE (%s)", t.quoted, driver.Quote(index.Name), joined(columns, ", ", (*column).sql))
 		}
 	}
-	columns := t.bindings[key].columns
-	driver := columns[0].driver
+	if indexed {
+		t.checkedKeys[key] = true
+		return nil
+	}
 	on := t.quoted
 	if driver == sqldb.SQLite {
 		on = driver.Quote(t.name.table)

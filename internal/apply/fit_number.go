@@ -63,7 +63,11 @@ func survivesAsFloat(text []byte, typeID uint32, bits int) bool {
 	}
 	float, err := strconv.ParseFloat(string(text), bits)
 	sent, _ := parseDecimal(text)
-	kept, _ := parseDecimal(strconv.AppendFloat(nil, float, 'e', -1, bits))
+	format, precision := byte('e'), -1
+	if sent.decimals <= 0 && !bytes.ContainsAny(text, "eE") {
+		format, precision = 'f', 0 // the zeros that end a whole number are digits too
+	}
+	kept, _ := parseDecimal(strconv.AppendFloat(nil, float, format, precision, bits))
 	return err == nil && sent.decimals == kept.decimals && string(sent.whole)+string(sent.fraction) == string(kept.whole)+string(kept.fraction)
 }
 
@@ -113,31 +117,4 @@ func (c *column) convertForSQLite(text []byte, typeID uint32) (cell, error) {
 		return cell{}, errRounded
 	}
 	return cell{c, asNumber, trimmed}, nil
-}
-
-// fitTime takes the zone off a time in UTC for a column that has none, and checks that every other part has a place.
-func (c *column) fitTime(text []byte) ([]byte, error) {
-	colon := bytes.IndexByte(text, ':')
-	if colon < 0 {
-		return text, nil
-	}
-	start := len(bytes.TrimRight(text[:colon], "0123456789"))
-	rest := bytes.TrimLeft(text[colon:], "0123456789:.")
-	date, clock := text[:start], text[start:len(text)-len(rest)]
-	zone, beforeChrist := bytes.CutSuffix(rest, []byte(" BC"))
-
-	_, fraction, _ := bytes.Cut(clock, []byte("."))
-	switch {
-	case len(bytes.TrimRight(fraction, "0")) > c.scale:
-		return nil, errRounded
-	case c.kind == zonedKind:
-		return text, nil
-	case c.kind == dateKind && len(bytes.Trim(clock, "0:.")) > 0, c.kind == timeKind && len(date) > len("-"):
-		return nil, errCut
-	case len(bytes.Trim(zone, " +-0:ZUTC")) > 0:
-		return nil, errors.New("its time zone would be lost")
-	case beforeChrist:
-		return text, nil
-	}
-	return text[:len(text)-len(rest)], nil
 }
