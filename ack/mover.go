@@ -57,7 +57,7 @@ func (m *mover) moveWaiting(ctx context.Context) {
 	for name := range waiting {
 		if err := m.move(ctx, name); err != nil && ctx.Err() == nil && !m.warned {
 			m.warned = true
-			console.Warn("the acknowledgement is stored, but the slot was not moved, which the next listen will do: " + fault.Message(err), fault.HintsOf(err)...)
+			console.Warn("the acknowledgement is stored, but the slot was not moved, which the next listen will do: "+fault.Message(err), fault.HintsOf(err)...)
 		}
 	}
 }

@@ -14,8 +14,9 @@ func ackCommand() *cli.Command {
 		Name:      "ack",
 		Usage:     "mark batches as processed",
 		ArgsUsage: "[RECEIPT...]",
-		Description: `Takes receipts as arguments, or else lines on standard input: a receipt, bare or quoted, or any
-JSON object with "Receipt". Acknowledge a batch only when all of it is stored, and in order.
+		Description: `Takes receipts as arguments, or else lines on standard input: a receipt, bare or
+quoted, or any JSON object with "Receipt". Acknowledge a batch only when all of
+it is stored, and in order.
 
   cdc listen -c orders | ./load-then-echo-each-batch | cdc ack`,
 		Flags: []cli.Flag{

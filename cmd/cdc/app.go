@@ -11,26 +11,18 @@ import (
 	"cdc/internal/fault"
 )
 
-// commandHelp puts the description last, so that help ends in its example.
-const commandHelp = `{{.HelpName}}: {{.Usage}}
-
-USAGE:
-   {{.HelpName}} [options]{{if .ArgsUsage}} {{.ArgsUsage}}{{end}}
-
-OPTIONS:{{template "visibleFlagTemplate" .}}
-
-{{.Description}}
-`
-
 func newApp() *cli.App {
+	cli.HelpPrinter = printHelp
 	app := &cli.App{
 		Name:  "cdc",
 		Usage: "change data capture as a Unix tool",
 		Description: `cdc stores a database's changes in a journal and prints them as JSON lines,
 again and again until they are acknowledged.
 
-  cdc listen --dsn postgres://app@db/shop --slot s --publication p --format rows | jq .After`,
+  cdc inspect --dsn postgres://app@db/shop
+  cdc listen --dsn postgres://app@db/shop --slot orders --publication orders --format rows | jq .After`,
 		Version:                   version(),
+		CustomAppHelpTemplate:     helpPage,
 		Flags:                     logFlags(),
 		Action:                    unknownCommand,
 		OnUsageError:              usageError,
@@ -47,7 +39,7 @@ again and again until they are acknowledged.
 		command.OnUsageError = usageError
 		command.HideHelpCommand = true
 		command.Before = prepare
-		command.CustomHelpTemplate = commandHelp
+		command.CustomHelpTemplate = helpPage
 	}
 	return app
 }

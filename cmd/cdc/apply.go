@@ -13,15 +13,16 @@ func applyCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "apply",
 		Usage: "keep tables in PostgreSQL, MySQL or SQLite equal to their source",
-		Description: `Reads batches on standard input, writes each in one transaction, and prints its receipt
-once that is durable. The table cdc_progress records what was applied, so a replay changes nothing.
+		Description: `Reads batches on standard input, writes each in one transaction, and prints its
+receipt once that is durable. The table cdc_progress records what was applied,
+so a replay changes nothing.
 
   cdc listen -c orders | cdc apply --to file:copy.db --create | cdc ack`,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "to", Usage: "write to the database at `DSN`", Destination: &opts.To},
+			destinationFlag("write to the database at `DSN`", &opts.To),
 			driverFlag(&opts.Driver),
 			switchFlag("create", "add missing schemas, tables and columns; nothing is ever dropped", &opts.Create),
-			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive"},
+			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive; repeat for more"},
 			retryForFlag(&opts.RetryFor),
 			maxLineFlag(&opts.MaxLine),
 		},

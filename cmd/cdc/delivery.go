@@ -20,17 +20,17 @@ func deliveryFlags(options *deliver.Options) []cli.Flag {
 	return []cli.Flag{
 		switchFlag("once", "hand out what is there now, then exit", &options.Once),
 		choiceFlag("format", "print as `FORMAT`: batch (a batch a line, with its receipt) or rows (an event a line)", (*string)(&options.Format), string(codec.Batch), string(codec.Rows)),
-		&cli.StringFlag{Name: "exec", Usage: "run `CMD` with each batch on its standard input, and acknowledge when it exits 0", Destination: &options.Exec},
+		soleFlag("exec", "run `CMD` with each batch on its standard input, and acknowledge when it exits 0", &options.Exec, "give each command a cdc read with a --consumer of its own"),
 		retries,
 		durationFlag("exec-timeout", "end the command after `DURATION`, and count it as failed", &options.ExecTimeout),
 		&cli.StringFlag{Name: "dead-letter", Usage: "keep a batch in `DIR`, and acknowledge it, when the command exits 65", Destination: &options.DeadLetter},
 		switchFlag("auto-ack", "acknowledge a batch once it is written: safe into a file, which is synced; at most once into a pipe", &options.AutoAck),
 		countFlag("window", "hand out at most `N` unacknowledged batches", &options.Window, 1),
 		countFlag("max-batches", "exit after `N` batches", &options.MaxBatches, 1),
-		countFlag("batch-events", "prefer batches of `N` events; a transaction is never split", &options.BatchEvents, 1),
+		countFlag("batch-events", "prefer batches of `N` events; only a large transaction is ever split", &options.BatchEvents, 1),
 		sizeFlag("batch-bytes", "prefer batches of `SIZE` in row data", &options.BatchBytes),
 		durationFlag("linger", "wait `DURATION` to fill a batch", &options.Linger),
-		&cli.StringFlag{Name: "consumer", Usage: "deliver to the consumer `NAME`, which has its own progress", Value: options.Consumer, Destination: &options.Consumer},
+		soleFlag("consumer", "deliver to the consumer `NAME`, which has its own progress", &options.Consumer, "name several as --capture-only --consumer a,b"),
 	}
 }
 

@@ -14,9 +14,10 @@ func inspectCommand() *cli.Command {
 		Name:      "inspect",
 		Usage:     "show what a database offers, and why its slots hold WAL",
 		ArgsUsage: "[TABLE...]",
-		Description: `Reports what is wrong first, then PostgreSQL's readiness, slots and publications, and
-on every engine the tables with their keys, cursors and the command that polls them.
-With --sql it prints set-up SQL instead. It never changes the database.
+		Description: `Reports what is wrong first, then PostgreSQL's readiness, slots and
+publications, and on every engine the tables with their keys, cursors and the
+command that polls them. With --sql it prints set-up SQL instead. It never
+changes the database.
 
   cdc inspect --dsn postgres://app@db/shop
   cdc inspect --dsn app.db --sql --table users --cursor updated_at | sqlite3 app.db
@@ -25,7 +26,7 @@ With --sql it prints set-up SQL instead. It never changes the database.
 			dsnFlag(&opts.DSN),
 			driverFlag(&opts.Driver),
 			choiceFlag("format", "print the report as `FORMAT`: text or json", &opts.Format, "text", "json"),
-			&cli.StringSliceFlag{Name: "table", Usage: "only the table `NAME` or schema.name; repeatable", KeepSpace: true},
+			&cli.StringSliceFlag{Name: "table", Usage: "only the table `NAME` or schema.name; repeat for more", KeepSpace: true},
 			&cli.StringFlag{Name: "schema", Usage: "only tables in the schema `NAME`", Destination: &opts.Schema},
 			switchFlag("sql", "print the SQL that sets the tables up, and run none of it", &opts.SQL),
 			&cli.StringFlag{Name: "slot", Usage: "only the slot `NAME`; with --sql, set it up for listen", Destination: &opts.Slot},

@@ -18,18 +18,19 @@ func listenCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "listen",
 		Usage: "stream a PostgreSQL slot's changes through the journal",
-		Description: `Stores every committed change that the publication sends, and prints it until it is acknowledged.
-The first run binds the capture to its source and remembers its settings; later runs need only -c.
+		Description: `Stores every committed change that the publication sends, and prints it until it
+is acknowledged. The first run binds the capture to its source and remembers its
+settings; later runs need only -c.
 
   cdc listen --dsn postgres://app@db/shop --slot orders --publication orders --format rows | jq .After
   cdc listen -c orders --once --exec ./load
   cdc listen -c orders | ./load-then-echo-each-batch | cdc ack`,
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "slot", Usage: "read the pgoutput slot `NAME`, which also names the capture", Destination: &settings.Slot},
-			&cli.StringFlag{Name: "publication", Usage: "send the tables of publication `NAME`", Destination: &settings.Publication},
-			switchFlag("snapshot", "on a new capture, first copy the published tables", &settings.Snapshot),
+			soleFlag("publication", "send the tables of publication `NAME`", &settings.Publication, "put all the tables in one publication, or give each its own slot"),
+			switchFlag("snapshot", "on a new capture, first copy the published tables, in place of what waits in the slot", &settings.Snapshot),
 			&cli.StringSliceFlag{Name: "allow", Usage: "do not stop at those in `LIST`: large-transactions, truncate, schema-changes; or all, or none"},
-			choiceFlag("feedback", "confirm to the slot what is acknowledged (ack) or what is stored (journal): `MODE`", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
+			choiceFlag("feedback", "`MODE` ack confirms to the slot what is acknowledged; journal, what is stored", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
 			&cli.StringSliceFlag{Name: "table", Usage: "keep only `TABLE`; repeat for more, or give '' for all"},
 			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; repeat for more, or give '' for none"},
 			switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),

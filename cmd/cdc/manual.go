@@ -61,6 +61,7 @@ func manualOptions(flags []cli.Flag) (options []manualOption) {
 	for _, flag := range flags {
 		if documented, ok := flag.(cli.DocGenerationFlag); ok {
 			synopsis, help, _ := strings.Cut(flag.String(), "\t")
+			synopsis, _, _ = strings.Cut(synopsis, " [ ") // the library says a repeatable flag twice
 			usage := strings.ReplaceAll(documented.GetUsage(), "`", "")
 			options = append(options, manualOption{flag.Names(), documented.TakesValue(), usage, synopsis, help})
 		}

@@ -18,8 +18,9 @@ func peekCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "peek",
 		Usage: "print what waits in any logical slot, without moving it",
-		Description: `Reads a temporary copy of the slot, whatever its plugin and even while another program reads it.
-That needs a free slot, and a publication that is older than the WAL to be read.
+		Description: `Reads a temporary copy of the slot, whatever its plugin and even while another
+program reads it. That needs a free slot, and a publication that is older than
+the WAL to be read.
 
   cdc peek --dsn postgres://app@db/shop --slot orders --summary
   cdc peek --dsn postgres://app@db/shop --slot orders --limit 10 | jq .After`,
@@ -31,7 +32,7 @@ That needs a free slot, and a publication that is older than the WAL to be read.
 			switchFlag("follow", "go on with new changes; without --slot, show only those", &options.Follow),
 			switchFlag("summary", "show what fills the slot instead of its events", &options.Summary),
 			sizeFlag("max-wal", "sum up at most `SIZE` of WAL", &options.MaxWAL),
-			choiceFlag("format", "print events as rows, and the summary as a table or json: `FORMAT`", &format, "rows", "table", "json"),
+			choiceFlag("format", "print as `FORMAT`: rows for events; table or json for --summary", &format, "rows", "table", "json"),
 		},
 		Action: func(c *cli.Context) error {
 			options.Publications, options.JSON = withoutEmpty(c.StringSlice("publication")), format == "json"

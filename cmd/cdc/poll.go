@@ -24,9 +24,10 @@ func pollCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "poll",
 		Usage: "capture a table's changes with SELECT alone",
-		Description: `Copies a table of PostgreSQL, MySQL, MariaDB or SQLite, then follows it by a cursor: a time
-or a number that grows with every write. Each changed row is an upsert. The capture remembers
-its source and these flags, so later runs need only -c NAME.
+		Description: `Copies a table of PostgreSQL, MySQL, MariaDB or SQLite, then follows it by a
+cursor: a time or a number that grows with every write. Each changed row is an
+upsert. The capture remembers its source and these flags, so later runs need
+only -c NAME.
 
   cdc poll --dsn app.db --table users --cursor updated_at --once --format rows --exec 'jq -c .After'`,
 		Flags: append([]cli.Flag{
@@ -35,7 +36,7 @@ its source and these flags, so later runs need only -c NAME.
 			&cli.StringFlag{Name: "schema", Usage: "look for the table in `SCHEMA`", DefaultText: "the driver's", Destination: &settings.Schema},
 			&cli.StringSliceFlag{Name: "key", Usage: "identify rows by `COLUMNS`, such as a,b", DefaultText: "the primary key"},
 			&cli.StringFlag{Name: "soft-delete", Usage: "deliver a delete where the flag or the time in `COLUMN` is set", Destination: &settings.SoftDelete},
-			&cli.StringSliceFlag{Name: "exclude-column", Usage: "never select `COLUMN`"},
+			&cli.StringSliceFlag{Name: "exclude-column", Usage: "never select `COLUMN`; repeat for more"},
 			&cli.StringFlag{Name: "from", Usage: "on a new capture, skip the copy and start at `POSITION`, or now", Destination: &settings.From},
 			durationFlag("interval", "poll every `DURATION`", (*time.Duration)(&settings.Interval)),
 			countFlag("page-size", "read `N` rows a query", &settings.PageSize, 1),

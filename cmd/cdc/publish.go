@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,13 +13,14 @@ func publishCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "publish",
 		Usage: "send batches to NATS JetStream or Kafka",
-		Description: `Reads batches on standard input, sends each event to the subject or topic of its table,
-and prints a batch's receipt once the broker has acknowledged all of it.
-The stream or topic must exist. A password or token may stand in CDC_BROKER_PASSWORD.
+		Description: `Reads batches on standard input, sends each event to the subject or topic of its
+table, and prints a batch's receipt once the broker has acknowledged all of it.
+The stream or topic must exist. A password or token may stand in
+CDC_BROKER_PASSWORD.
 
   cdc listen -c orders | cdc publish --to nats://localhost:4222 | cdc ack`,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "to", Usage: "the broker's `URL`: nats://[user@]host:4222 or kafka://[user@]host:9092, with commas between hosts", Destination: &opts.To},
+			destinationFlag("the broker's `URL`: nats://[user@]host:4222 or kafka://[user@]host:9092, with commas between hosts", &opts.To),
 			&cli.StringFlag{
 				Name: "subject", Aliases: []string{"topic"}, Value: publish.DefaultSubject, Destination: &opts.Subject,
 				Usage: "name subjects or topics by `TEMPLATE`, with {capture}, {database}, {schema} and {table}",
@@ -39,10 +39,4 @@ The stream or topic must exist. A password or token may stand in CDC_BROKER_PASS
 			return publish.Run(c.Context, os.Stdin, os.Stdout, opts)
 		},
 	}
-}
-
-// retryForFlag bounds the wait for a destination that has gone away.
-func retryForFlag(target *time.Duration) cli.Flag {
-	*target = time.Minute
-	return durationFlag("retry-for", "when the destination fails for a passing reason, keep trying for `DURATION`", target)
 }

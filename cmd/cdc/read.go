@@ -13,8 +13,8 @@ func readCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "read",
 		Usage: "print a capture's pending batches from its journal, without capturing",
-		Description: `Prints every unacknowledged batch, oldest first, then follows the journal.
-Each consumer has its own progress, and the journal waits for the slowest.
+		Description: `Prints every unacknowledged batch, oldest first, then follows the journal. Each
+consumer has its own progress, and the journal waits for the slowest.
 
   cdc read -c orders --consumer audit --auto-ack >> audit.ndjson`,
 		Flags: append([]cli.Flag{captureFlag(&name), dirFlag(&dir)}, deliveryFlags(&options)...),

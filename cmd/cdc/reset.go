@@ -14,13 +14,14 @@ func resetCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "reset",
 		Usage: "get a capture past lost continuity, discard what is pending, or delete it",
-		Description: `Says what it will do, and needs --yes to discard anything that is not acknowledged.
+		Description: `Says what it will do, and needs --yes to discard anything that is not
+acknowledged.
 
   cdc reset -c orders --resync && cdc listen -c orders --allow truncate --exec ./load`,
 		Flags: []cli.Flag{
 			captureFlag(&name), dirFlag(&dir),
 			switchFlag("accept-gap", "keep what is pending; the next run goes on from the earliest point that the source can serve", &acceptGap),
-			switchFlag("resync", "the same, with a new copy first", &resync),
+			switchFlag("resync", "like --accept-gap, with a new copy of the source first", &resync),
 			switchFlag("discard-pending", "acknowledge everything, unseen", &options.DiscardPending),
 			&cli.StringFlag{Name: "drop-consumer", Usage: "stop waiting for the consumer `NAME`", Destination: &options.DropConsumer},
 			switchFlag("delete", "remove the capture, but not its slot", &options.Delete),

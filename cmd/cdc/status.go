@@ -17,9 +17,10 @@ func statusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "show what captures are doing, or check their health",
 		ArgsUsage: "[NAME]",
-		Description: `Shows every capture, or the one named, whether or not it runs, and never blocks it.
-With a --max-… flag or --require-running it is a check: each breach is a line on
-standard error and the exit status is 8. A figure that cannot be had is a breach.
+		Description: `Shows every capture, or the one named, whether or not it runs, and never blocks
+it. With a --max-… flag or --require-running it is a check: each breach is a
+line on standard error and the exit status is 8. A figure that cannot be had is
+a breach.
 
   cdc status --require-running --max-pending-age 5m --max-retained-wal 10GiB
   cdc status --format json | jq '{CaptureId, State, Pending: .Capture.BacklogEvents}'`,
