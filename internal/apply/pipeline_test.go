@@ -204,3 +204,31 @@ func TestTheCopyFollowsARestoredServerThroughResets(t *testing.T) {
 	s.drain(d)
 	d.want("SELECT n FROM log", "2")
 }
+
+func TestAPollingCaptureThatIsRestoredLosesNoRow(t *testing.T) {
+	t.Parallel()
+	for column, spelling := range map[string]string{"int": "%d", "datetime": "'2026-01-01 10:00:%02d'"} {
+		version := func(n int) string { return fmt.Sprintf(spelling, n) }
+		s := newSource(t, dbtest.SQLite, false, "CREATE TABLE t (id int PRIMARY KEY, n int, version "+column+" NOT NULL)",
+			"INSERT INTO t VALUES (1, 0, "+version(8)+"), (2, 0, "+version(7)+")")
+		d := newDestination(t, dbtest.SQLite.Database(t))
+		first := d.cdc.OK(append(s.capture, "--once")...).Stdout
+		s.drain(d)
+		capture, backup := filepath.Join(d.cdc.Dir, "c"), filepath.Join(t.TempDir(), "c")
+		d.cdc.Shell(fmt.Sprintf("cp -a '%s' '%s'", capture, backup)).Want(0)
+		for n := 9; n < 12; n++ {
+			s.Exec(t, fmt.Sprintf("UPDATE t SET n = %d, version = %s WHERE id = 1", n, version(n)))
+			s.drain(d)
+		}
+		d.pipe(first).Want(0)
+		d.want("SELECT id, n FROM t", "1|11", "2|0")
+
+		d.cdc.Shell(fmt.Sprintf("rm -r '%[1]s' && cp -a '%[2]s' '%[1]s'", capture, backup)).Want(0)
+		s.Exec(t, "UPDATE t SET n = 12, version = "+version(12)+" WHERE id = 2")
+		d.pipe(d.cdc.OK(append(s.capture, "--once")...).Stdout).Want(0, "was restored", "--resync")
+		d.want("SELECT id, n FROM t", "1|11", "2|12")
+		s.Exec(t, "DELETE FROM t WHERE id = 1")
+		s.drain(d)
+		d.want("SELECT id, n FROM t", "2|12")
+	}
+}

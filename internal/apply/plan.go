@@ -118,6 +118,18 @@ func (t *table) admit(e *batchline.Event, mapped bool) (isNew bool, stale outdat
 	return s != nil, stale, err
 }
 
+// checkTruncates refuses a batch that empties a merged table for only some of the tables that it holds.
+func (t *table) checkTruncates() error {
+	for _, s := range t.progress.Streams {
+		if s.emptiedBy != nil {
+			return blame(s.emptiedBy, fault.New(fault.Destination, "it would also remove the rows of %s from %s", name{s.Schema, s.Table}, t.name).
+				Hint(`to keep them, delete the truncated table's rows yourself, and pass the batch through: jq -c --unbuffered '.Events |= map(select(.EventId != "%s"))'`, s.emptiedBy.ID).
+				Hint("to remove them too: %s", t.forgetProgress))
+		}
+	}
+	return nil
+}
+
 func (p *plan) addKeyless(c change) (err error) {
 	if operation := c.event.Operation; operation == codec.Update || operation == codec.Delete {
 		if c.where, err = p.convert(c.table, c.event.Before, false); err != nil {

@@ -42,7 +42,10 @@ type stream struct {
 	HasRows     bool   // it has written since the table was last emptied
 	CopiedAt    uint64 `json:",omitempty"` // the LSN of its latest snapshot
 
-	beganInBatch bool // all that it has brought is in the batch in hand, and so from that batch's capture
+	// These tell of the batch in hand.
+	beganInBatch bool             // all that it has brought is in that batch, and so from its capture
+	rewoundBy    *batchline.Event // showed that its capture has gone back
+	emptiedBy    *batchline.Event // truncated another source table, and took its rows along
 }
 
 type origin struct {
@@ -52,10 +55,15 @@ type origin struct {
 	Table    string
 }
 
+// sameTable passes over a change of server, since an upgrade gives one a new identity.
+func (o origin) sameTable(other origin) bool {
+	return o.Schema == other.Schema && o.Table == other.Table && (o.Database == other.Database || o.SourceID != other.SourceID)
+}
+
 // span is a stretch of applied events. A restored server uses LSNs again at later times, which starts another.
 type span struct {
 	First, Last place
-	Latest      int64 `json:",omitempty"` // the highest commit time, since commit times are not quite in order
+	Latest      int64 `json:",omitempty"` // the highest stamp, since stamps are not quite in order
 }
 
 // place orders the events of a span: by commit LSN and ordinal, or by a capture's event number.
@@ -85,25 +93,52 @@ func locate(e *batchline.Event) (publication, capture []byte, at place, err erro
 	return nil, nil, place{}, fault.New(fault.Refused, "its EventId is not one that cdc gives").Hint("leave EventId as it is: it tells a replay from a new event")
 }
 
+// stamp is an event's commit time, or for a polled row a number that grows with its cursor. It is zero if there is neither.
+func stamp(e *batchline.Event) (n int64) {
+	if e.Cursor == nil {
+		return e.CommitTime
+	}
+	text, isTime := bytes.CutPrefix(e.Cursor, []byte(`"`))
+	if !isTime {
+		whole, _ := leadingDigits(text)
+		n, _ = strconv.ParseInt(string(whole), 10, 64)
+		return n
+	}
+	for range 18 { // as many digits as fit: a time's reach to a tenth of a millisecond
+		for len(text) > 0 && text[0]-'0' > 9 {
+			text = text[1:]
+		}
+		if n *= 10; len(text) > 0 {
+			n, text = n+int64(text[0]-'0'), text[1:]
+		}
+	}
+	return n
+}
+
 // advance records the event and returns its stream, or returns nil if the table already has it.
 func (p *progress) advance(e *batchline.Event) (*stream, error) {
 	publication, capture, at, err := locate(e)
 	if err != nil {
 		return nil, err
 	}
-	from := originOf(e.Table)
+	from, stamped := originOf(e.Table), stamp(e)
 	index := slices.IndexFunc(p.Streams, func(s *stream) bool {
 		return s.Publication == string(publication) && s.Capture == string(capture) && s.origin == from
 	})
 	if index < 0 {
-		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, e.CommitTime}}, beganInBatch: true}
+		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, stamped}}, beganInBatch: true}
 		p.Streams = append(p.Streams, s)
 		return s, nil
 	}
 	s := p.Streams[index]
+	// A capture that is restored from a backup gives its numbers again, to other rows. No replay has a higher cursor than all that was applied.
+	if only := &s.Spans[0]; !e.Streamed && only.Latest != 0 && stamped > only.Latest && !only.Last.before(at) && !at.before(only.First) {
+		only.Last, only.Latest, s.rewoundBy = at, stamped, e
+		return s, nil
+	}
 	tooEarly := false
 	for _, applied := range s.Spans {
-		if !applied.Last.before(at) && e.CommitTime <= applied.Latest {
+		if !applied.Last.before(at) && (!e.Streamed || stamped <= applied.Latest) {
 			if tooEarly = at.before(applied.First); !tooEarly {
 				return nil, nil
 			}
@@ -115,9 +150,9 @@ func (p *progress) advance(e *batchline.Event) (*stream, error) {
 	case tooEarly:
 		return nil, errNeverApplied
 	case current.Last.before(at):
-		current.Last, current.Latest = at, max(current.Latest, e.CommitTime)
+		current.Last, current.Latest = at, max(current.Latest, stamped)
 	default:
-		s.Spans = append(s.Spans, span{at, at, e.CommitTime})
+		s.Spans = append(s.Spans, span{at, at, stamped})
 	}
 	return s, nil
 }
@@ -147,6 +182,11 @@ const (
 func (p *progress) noteRows(s *stream, e *batchline.Event) (outdated, error) {
 	if e.Operation == codec.Truncate {
 		for _, each := range p.Streams {
+			if each.sameTable(s.origin) {
+				each.emptiedBy = nil
+			} else if each.HasRows {
+				each.emptiedBy = e
+			}
 			each.HasRows = false
 		}
 		return everyRowHeld, nil
@@ -160,7 +200,7 @@ func (p *progress) noteRows(s *stream, e *batchline.Event) (outdated, error) {
 	}
 	for _, other := range p.Streams {
 		// A capture outlives its source's identity, which an upgrade changes.
-		sameTable := other.origin == s.origin || (other.Capture == s.Capture || other.beganInBatch) && other.Schema == s.Schema && other.Table == s.Table
+		sameTable := other.origin == s.origin || (other.Capture == s.Capture || other.beganInBatch) && other.sameTable(s.origin)
 		switch {
 		case other == s:
 		case sameTable && other.beganInBatch:

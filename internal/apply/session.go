@@ -149,13 +149,18 @@ func (s *session) apply(ctx context.Context, events []batchline.Event, pace pace
 			return blame(&events[i], err)
 		}
 	}
+	for _, t := range tables {
+		if err := t.checkTruncates(); err != nil {
+			return err
+		}
+	}
 	if err := s.write(ctx, len(tables) > 1, pace); err != nil {
 		return err
 	}
 	if err := s.commit(ctx, tables...); err != nil {
 		return err
 	}
-	s.warnOfGaps()
+	s.warnOfGaps(tables)
 	return nil
 }
 
@@ -203,7 +208,15 @@ func (s *session) writeRun(ctx context.Context, run []change, pace pace) error {
 }
 
 // warnOfGaps says once for each table that the batch could not make it equal to its source.
-func (s *session) warnOfGaps() {
+func (s *session) warnOfGaps(tables []*table) {
+	for _, t := range tables {
+		for _, each := range t.progress.Streams {
+			if each.rewoundBy != nil {
+				s.warnOnce("rewound "+t.quoted, fmt.Sprintf("%s is new but has an id that was used before, so its capture was restored or copied; %s may lack the late rows and deletes just before it", each.rewoundBy, t.name),
+					"to send every row again: cdc reset -c NAME --resync")
+			}
+		}
+	}
 	for i := range s.plan.changes {
 		switch c := &s.plan.changes[i]; {
 		case c.missed && (c.keyless || !c.table.progress.hasCopy()):

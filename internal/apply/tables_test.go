@@ -54,6 +54,23 @@ func TestTablesOfTwoSchemasMergeOnlyOnRequest(t *testing.T) {
 	d.want("SELECT id FROM t", "1", "2")
 }
 
+func TestATruncateSparesTheTablesThatItsOwnIsMergedWith(t *testing.T) {
+	t.Parallel()
+	d := newDestination(t, dbtest.SQLite.Database(t))
+	merge := func(events ...string) cdctest.Result {
+		return d.pipe(batchtest.Line("r", events...), "--create", "--map", "january=t,february=t")
+	}
+	merge(d.Commit("insert", "january", "*id=1"), d.Also("insert", "february", "*id=2")).Want(0)
+	merge(d.Commit("truncate", "january"), d.Also("truncate", "february"), d.Also("insert", "february", "*id=3")).Want(0)
+
+	truncate := d.Commit("truncate", "january")
+	result := merge(truncate).Want(7, "also remove the rows of public.february")
+	d.want("SELECT id FROM t", "3")
+	d.followHint(result, "DELETE FROM")
+	merge(truncate).Want(0)
+	d.want("SELECT id FROM t")
+}
+
 func TestATableThatCannotKeepThePromisesIsRefused(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
 		d.Exec(t, "CREATE TABLE t (id bigint)")

@@ -89,7 +89,8 @@ type Event struct {
 	Streamed   bool   // it belongs to a transaction, so it has an Ordinal and a CommitTime
 	CommitLSN  uint64 // for a row of a snapshot, the point that it was read at
 	Ordinal    uint64
-	CommitTime int64 // microseconds since 1970
+	CommitTime int64  // microseconds since 1970
+	Cursor     []byte // for a polled row, as JSON
 }
 
 // Key is the key that the row has after the event, or else had before it.

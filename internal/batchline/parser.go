@@ -136,7 +136,7 @@ func (p *parser) event(e *Event) error {
 		case "CommitTimestamp":
 			commitTime = p.optionalText()
 		case "Position":
-			commitLSN = p.commitLSN()
+			commitLSN, e.Cursor = p.position()
 		default:
 			p.skip(0)
 		}
@@ -208,18 +208,24 @@ func (p *parser) place(e *Event, commitTime, commitLSN []byte) error {
 	return nil
 }
 
-func (p *parser) commitLSN() (lsn []byte) {
+func (p *parser) position() (lsn, cursor []byte) {
 	if p.null() {
-		return nil
+		return nil, nil
 	}
 	for more := p.open('{', '}'); more; more = p.more('}') {
-		if string(p.name()) == "CommitLsn" {
+		switch string(p.name()) {
+		case "CommitLsn":
 			lsn = p.optionalText()
-		} else {
+		case "cursor":
+			p.peek()
+			start := p.pos
+			p.skip(0)
+			cursor = p.data[start:p.pos:p.pos]
+		default:
 			p.skip(0)
 		}
 	}
-	return lsn
+	return lsn, cursor
 }
 
 func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *Table {
