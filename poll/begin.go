@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +46,7 @@ func (p *poller) begin(ctx context.Context) (err error) {
 	if err := p.adopt(ctx); err != nil {
 		return err
 	}
+	p.noteRowSecurity()
 	if err := p.commit(); err != nil {
 		return err
 	}
@@ -59,9 +59,6 @@ func (p *poller) begin(ctx context.Context) (err error) {
 
 func (p *poller) load(ctx context.Context) error {
 	restart := p.recorder.Restart()
-	if restart != "" && p.shape.filtered {
-		p.warnOnce(fmt.Sprintf("row-level security applies to %s: rows that its policies hide from this user are not delivered, and count as deleted in a reconcile", p.shape.name()))
-	}
 	if restart != "" && p.shape.hasCursor() {
 		if err := p.warnOfCursor(ctx); err != nil {
 			return err
@@ -214,8 +211,7 @@ func (p *poller) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	was, is := p.shape.described, found.described
-	if reflect.DeepEqual(was.Columns, is.Columns) && slices.Equal(was.Key, is.Key) {
+	if isAlike(p.shape.described, found.described) && p.shape.filtered == found.filtered {
 		p.shape.storage = found.storage
 		return nil
 	}
@@ -223,6 +219,7 @@ func (p *poller) refresh(ctx context.Context) error {
 	if err := p.adopt(ctx); err != nil {
 		return err
 	}
+	p.noteRowSecurity()
 	return errAgain
 }
 

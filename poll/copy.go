@@ -99,6 +99,10 @@ func (p *poller) copyTable(ctx context.Context) error {
 			return err
 		}
 	}
+	// The landmarks must be as they were delivered, not as they were when the copy began.
+	if err := p.moveHead(ctx, p.state.Head); err != nil {
+		return err
+	}
 	for _, span := range p.state.Spans {
 		span.OpenedAt, span.SeenAt = time.Now(), time.Now()
 	}
@@ -137,6 +141,8 @@ func (p *poller) copyRow(r row, copied *chunk) (err error) {
 	switch {
 	case recent && (p.state.Head == nil || p.compare(cursor.Text, p.state.Head[0]) > 0):
 		p.remember(&s, spanAhead)
+	case recent && p.compare(cursor.Text, p.state.Head[0]) == 0:
+		p.remember(&s, p.state.Filling+1) // its key may put it beyond the head, in the next span
 	case recent || s.known || p.state.Complete:
 		if !s.delivered() || !p.state.Complete {
 			p.remember(&s, p.state.Filling)

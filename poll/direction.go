@@ -75,6 +75,7 @@ func (l landmark) matches(fingerprint uint64) bool {
 }
 
 // verifyLandmarks looks up the last rows delivered. Each should be as it was, have a higher cursor, or be gone.
+// One that has been replaced, as under a key that a small restore gave out again, is delivered.
 func (p *poller) verifyLandmarks(ctx context.Context, fallen, rewritten bool) (cause string, err error) {
 	p.verifiedAt = time.Now()
 	marks := p.state.Landmarks
@@ -101,6 +102,12 @@ func (p *poller) verifyLandmarks(ctx context.Context, fallen, rewritten bool) (c
 			intact++
 		case order == 0:
 			replaced++
+			// Above the floor the second read finds it. With a fallen cursor it must stay, as the sign of a restore.
+			if !fallen && !p.state.Complete && p.compare(cursor, p.state.Floor[0]) <= 0 {
+				if err := p.offerAgain(r, nil); err != nil {
+					return "", err
+				}
+			}
 		}
 	}
 	// Rows that change without their cursor are usual in an open span, and are what a reconcile is for.

@@ -134,6 +134,30 @@ func TestASlowQueryIsNotALostConnection(t *testing.T) {
 	})
 }
 
+func TestASessionInAnotherUsersFunctionIsBusy(t *testing.T) {
+	on(t, mysqlEngines, func(b *bench) {
+		b.sql("CREATE FUNCTION nap() RETURNS int NO SQL SQL SECURITY DEFINER RETURN get_lock(database(), 60)", "CREATE VIEW t AS SELECT nap() AS id")
+		holder := b.db.Session(b)
+		holder("DO get_lock(database(), 60)")
+		s := must(connect(b.Context(), must(sqldb.ParseDSN("", b.dsn))))
+		defer s.close()
+		busy := func() string { return fmt.Sprint(s.serverBusy(b.Context(), s.id)) }
+		b.equal(busy(), "false")
+		ended := make(chan error)
+		go func() { ended <- s.queryRow(b.Context(), statement{text: "SELECT id FROM t"}, new(int)) }()
+		seen := func(state string) bool {
+			return b.db.Value(b, fmt.Sprintf("SELECT count(*) FROM information_schema.processlist WHERE id = %d AND COALESCE(state, '') LIKE '%s'", s.id, state)) == "1"
+		}
+		cdctest.Eventually(b, "the function waits", func() bool { return seen("User lock") })
+		b.equal(busy(), "true")
+		b.sql(fmt.Sprint("KILL ", s.id))
+		holder("DO release_lock(database())")
+		<-ended
+		cdctest.Eventually(b, "the session is gone", func() bool { return !seen("%") })
+		b.equal(busy(), "false")
+	})
+}
+
 func TestALockedSQLiteFileIsRetried(t *testing.T) {
 	on(t, onlySQLite, func(b *bench) {
 		b.sql("PRAGMA journal_mode=delete", "CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO t VALUES (1,1)")
@@ -240,4 +264,23 @@ func (b *bench) connect() *poller {
 	p := &poller{session: session, recorder: runner.NewRecorder(true, nil), settings: capture.Settings{Table: "t", Cursor: "u"}}
 	p.shape = must(p.describe(b.Context()))
 	return p
+}
+
+func TestATableThatIsSwappedForItsLikeIsFollowed(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		const columns = " (id int PRIMARY KEY, u int NOT NULL)"
+		b.sql("CREATE TABLE t"+columns, "INSERT INTO t VALUES (0,0)")
+		// With no rest between polls, a good share of the swaps commit while the catalog is being read.
+		process := b.cdc.Start(b.args("--interval", "1ms")...)
+		process.Events(1)
+		for n := 1; n <= 15; n++ {
+			b.sql("CREATE TABLE next"+columns, "INSERT INTO next SELECT * FROM t", fmt.Sprintf("INSERT INTO next VALUES (%d,%[1]d)", n))
+			if b.isMySQL() {
+				b.sql("RENAME TABLE t TO old, next TO t", "DROP TABLE old")
+			} else {
+				b.sql("BEGIN", "DROP TABLE t", "ALTER TABLE next RENAME TO t", "COMMIT")
+			}
+			b.equal(shown(process.Events(1), "id"), strconv.Itoa(n))
+		}
+	})
 }

@@ -3,6 +3,7 @@ package poll
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
 	}
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // attempts in this process would bury a failure in their warnings
 	cdctest.Main(m)
 }
 

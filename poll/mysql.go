@@ -3,6 +3,7 @@ package poll
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/hex"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	mysqldriver "github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/capture"
@@ -38,11 +40,25 @@ func (m *mysql) start(ctx context.Context, s *session) (id int64, err error) {
 	return id, err
 }
 
-func (*mysql) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool, err error) {
-	err = other.QueryRowContext(ctx, `SELECT COUNT(*) > 0 FROM information_schema.processlist
-		WHERE id = ? AND command <> 'Sleep' AND COALESCE(state, '') NOT IN ('Writing to net', 'Sending to client')`, id).Scan(&busy)
-	return busy, err
+func (m *mysql) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool, err error) {
+	err = other.QueryRowContext(ctx, `SELECT command <> 'Sleep' AND COALESCE(state, '') NOT IN ('Writing to net', 'Sending to client')
+		FROM information_schema.processlist WHERE id = ?`, id).Scan(&busy)
+	if !errors.Is(err, sql.ErrNoRows) {
+		return busy, err
+	}
+	// Inside a DEFINER function the session is listed as the definer's, and so hidden. Asking for its plan tells that from one that is gone.
+	explain := "EXPLAIN FOR CONNECTION "
+	if m.isMariaDB {
+		explain = "SHOW EXPLAIN FOR "
+	}
+	_, err = other.ExecContext(ctx, explain+strconv.FormatInt(id, 10))
+	if server, ok := errors.AsType[*mysqldriver.MySQLError](err); ok {
+		return server.Number != unknownThread, nil
+	}
+	return err == nil, err
 }
+
+const unknownThread = 1094
 
 // sortsByNumber reports whether the column sorts by a number, yet compares with text as text.
 func sortsByNumber(column *sqldb.Column) bool {

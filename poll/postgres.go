@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 
@@ -36,6 +37,11 @@ func (*postgres) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool
 // refine notes the table's file, which changes when it is truncated, rewritten or restored from a dump.
 // It refuses row-level security without a policy for this user, under which the table reads as empty.
 func (*postgres) refine(ctx context.Context, s *session, shape *shape) error {
+	for _, t := range shape.byKey {
+		if err := reachOperators(ctx, s, t.column); err != nil {
+			return err
+		}
+	}
 	var user string
 	var hasPolicy bool
 	err := s.db.Each(ctx, `SELECT COALESCE(pg_catalog.pg_relation_filenode(c.oid)::text, ''), pg_catalog.row_security_active(c.oid), current_user,
@@ -48,6 +54,28 @@ func (*postgres) refine(ctx context.Context, s *session, shape *shape) error {
 			Hint("CREATE POLICY cdc_reads ON %s FOR SELECT TO %s USING (true);", shape.quotedName, sqldb.Postgres.Quote(user))
 	}
 	return err
+}
+
+// reachOperators puts the schema of an extension's type on the search path. ORDER BY finds a type's order wherever it lies, but > does not:
+// it would compare a citext as text, and paging would step over rows. It returns errAgain then, since the path changes the names of types.
+func reachOperators(ctx context.Context, s *session, column *sqldb.Column) error {
+	if column.BaseID < firstUserOID {
+		return nil
+	}
+	var schema, user string
+	var usable bool
+	err := s.db.Each(ctx, `SELECT n.nspname, current_user, pg_catalog.has_schema_privilege(n.oid, 'USAGE')
+		FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
+		WHERE t.oid = $1 AND t.typtype = 'b' AND n.nspname <> ALL (pg_catalog.current_schemas(true))`, []any{column.BaseID}, []any{&schema, &user, &usable}, func() {})
+	if err != nil || schema == "" {
+		return err
+	}
+	if !usable {
+		return fault.New(fault.Usage, "user %s may not use schema %s, which has the operators of key column %s", user, schema, column.Name).
+			Hint("GRANT USAGE ON SCHEMA %s TO %s;", sqldb.Postgres.Quote(schema), sqldb.Postgres.Quote(user))
+	}
+	_, err = s.db.ExecContext(ctx, "SELECT set_config('search_path', concat_ws(',', NULLIF(current_setting('search_path'), ''), quote_ident($1)), false)", schema)
+	return cmp.Or(err, errAgain)
 }
 
 func (*postgres) bind(column *sqldb.Column, value []byte, n int) (string, any) {

@@ -208,3 +208,43 @@ func (b *bench) cutPower(operations int, ledgerLags, reconcile, duringCopy bool)
 	}
 	return wasCut
 }
+
+// pauseForLong ends an attempt at its first event after that many bytes, and has the next begin after the overlap.
+func (r *rig) pauseForLong(room int64) {
+	r.Helper()
+	if err := r.attempt(room); !errors.Is(err, capture.ErrBacklogFull) {
+		r.Fatalf("want a pause, got %v", err)
+	}
+	r.letTimePass()
+}
+
+func TestAPauseRepeatsNoCopiedRowBeyondTheHead(t *testing.T) {
+	t.Parallel()
+	for name, cursor := range map[string]string{"tied": "5", "higher": "6"} {
+		t.Run(name, func(t *testing.T) {
+			on(t, everyEngine, func(b *bench) {
+				b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO t VALUES (1,1),(2,5),(3,2),(4,3)")
+				r := b.newRig(2, false)
+				r.pauseForLong(1)
+				b.sql("UPDATE t SET u="+cursor+" WHERE id=3", "INSERT INTO t VALUES (9,7)")
+				r.pauseForLong(1)
+				dbtest.Must(b, r.attempt(1<<30))
+				r.check("id", "u")
+			})
+		})
+	}
+}
+
+func TestARowThatChangesBeforeItIsCopiedIsNotRepeated(t *testing.T) {
+	on(t, onlyPostgres, func(b *bench) {
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, v int, u int NOT NULL)", "INSERT INTO t VALUES (1,0,1),(2,0,2),(3,0,3)")
+		r := b.newRig(2, false)
+		r.pauseForLong(1)
+		b.sql("UPDATE t SET v=1 WHERE id=3")
+		for range 3 { // the copy ends, its range settles, and the landmarks are looked up
+			dbtest.Must(b, r.attempt(1<<30))
+			r.letTimePass()
+		}
+		r.check("id", "v")
+	})
+}

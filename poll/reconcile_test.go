@@ -108,6 +108,19 @@ func TestATableThatGoesBack(t *testing.T) {
 	}
 }
 
+func TestAFewReplacedRowsAreDeliveredAndStartNoCopy(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.with("--cursor", "id")
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, v int)", "INSERT INTO t SELECT n,0 FROM "+b.numbers(9))
+		b.poll()
+		b.settle()
+		b.sql("DELETE FROM t WHERE id > 7", "INSERT INTO t VALUES (8,1),(9,1)")
+		b.expect("id/v", "9/1 8/1")
+		b.sql("UPDATE t SET v=1 WHERE id IN (6,7)")
+		b.expect("id/v", "7/1 6/1")
+	})
+}
+
 func TestDeletingTheNewestRowsRepeatsNothing(t *testing.T) {
 	on(t, everyEngine, func(b *bench) {
 		b.sql("CREATE TABLE t (id int PRIMARY KEY, v int, u int NOT NULL)", "INSERT INTO t SELECT n,0,n FROM "+b.numbers(5))
@@ -264,7 +277,10 @@ func TestRowSecurityNeverEmptiesATableSilently(t *testing.T) {
 		b.equal(stopped.Stdout, "")
 		_, hint, _ := strings.Cut(stopped.Stderr, "cdc: hint: ")
 		b.sql(hint)
+		b.equal(b.run().Want(0, "row-level security applies").Stdout, "")
 		b.expect("", "")
 		b.equal(shown(b.run("-c", "new").Want(0, "row-level security applies").Events(), "id"), "1")
+		b.sql("ALTER TABLE t DISABLE ROW LEVEL SECURITY")
+		b.run().Want(0, "no longer applies")
 	})
 }

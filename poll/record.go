@@ -2,6 +2,7 @@ package poll
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -129,22 +130,25 @@ func (p *poller) emit(r row, snapshot bool) error {
 	return p.add(&codec.Event{Table: p.shape.table, Operation: codec.Upsert, After: values, Snapshot: snapshot})
 }
 
-// add pauses only before a page's first event: the state then covers all that has been added, and an idle poll is never paused.
 func (p *poller) add(event *codec.Event) error {
-	if !p.roomChecked {
-		full, err := p.recorder.Full()
-		if err == nil && full {
-			if err = p.commit(); err == nil {
-				err = capture.ErrBacklogFull
-			}
-		}
-		if err != nil {
-			return err
-		}
-		p.roomChecked = true
+	if err := p.pauseIfFull(); err != nil {
+		return err
 	}
 	p.delivered++
 	return p.recorder.AddRow(event)
+}
+
+// pauseIfFull pauses only before a page's first event: the state then covers all that has been added, and an idle poll is never paused.
+func (p *poller) pauseIfFull() error {
+	if p.roomChecked {
+		return nil
+	}
+	full, err := p.recorder.Full()
+	if err == nil && full {
+		return cmp.Or(p.commit(), capture.ErrBacklogFull)
+	}
+	p.roomChecked = true
+	return err
 }
 
 // endPage follows each page, once the state has moved past it.

@@ -2,6 +2,7 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -31,13 +32,35 @@ func (p *poller) describe(ctx context.Context) (found *shape, err error) {
 		found = newShape(p.db.Driver, table, p.settings.Key, cursor, p.settings.SoftDelete, p.settings.ExcludeColumns)
 		return p.engine.refine(ctx, p.session, found)
 	})
+	if errors.Is(err, errAgain) {
+		return p.describe(ctx)
+	}
 	return found, err
+}
+
+// readTable reads the catalog until two readings agree: each takes several queries, and a migration can commit between them.
+func (p *poller) readTable(ctx context.Context, schema, name string) (*sqldb.Table, error) {
+	var last *sqldb.Table
+	if p.shape != nil {
+		last = p.shape.described
+	}
+	for {
+		table, err := p.db.Table(ctx, schema, name)
+		if err != nil || isAlike(table, last) {
+			return table, err
+		}
+		last = table
+	}
+}
+
+func isAlike(a, b *sqldb.Table) bool {
+	return a == b || a != nil && b != nil && slices.Equal(a.Columns, b.Columns) && slices.Equal(a.Key, b.Key)
 }
 
 // findTable takes the name as it is, then as schema.name, and then in any letter case.
 func (p *poller) findTable(ctx context.Context) (*sqldb.Table, error) {
 	schema, name := p.settings.Schema, p.settings.Table
-	table, err := p.db.Table(ctx, schema, name)
+	table, err := p.readTable(ctx, schema, name)
 	if table != nil || err != nil {
 		return table, err
 	}
@@ -49,7 +72,7 @@ func (p *poller) findTable(ctx context.Context) (*sqldb.Table, error) {
 		schema, name = before, after
 	}
 	schema, name = unquoted(schema), unquoted(name)
-	if table, err = p.db.Table(ctx, schema, name); table != nil || err != nil {
+	if table, err = p.readTable(ctx, schema, name); table != nil || err != nil {
 		return table, err
 	}
 	if p.db.Driver == sqldb.MySQL && schema == "" && p.identity.Database == "" {

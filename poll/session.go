@@ -20,6 +20,7 @@ type engine interface {
 	// busy asks, on another connection, whether the server is still working for that session.
 	busy(ctx context.Context, other *sqldb.DB, id int64) (bool, error)
 	// refine adds to a shape what the catalog leaves open: expressions to select, sort values and types.
+	// It returns errAgain if the catalog must be read once more.
 	refine(ctx context.Context, s *session, shape *shape) error
 	// bind returns the placeholder and the argument for the nth value of a statement.
 	bind(column *sqldb.Column, sortValue []byte, n int) (string, any)

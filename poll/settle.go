@@ -19,7 +19,9 @@ const longTransaction = time.Hour
 func (p *poller) settle(ctx context.Context, v view) error {
 	// A span that grows during a long reading waits for the next poll, which first looks at the catalog and at the highest key.
 	state, filling := p.state, p.state.Filling
-	ripe := func(i int) bool { return i < len(state.Spans) && state.Spans[i].Number < filling && p.due(state.Spans[i]) }
+	ripe := func(i int) bool {
+		return i < len(state.Spans) && state.Spans[i].Number < filling && p.due(state.Spans[i])
+	}
 	for ripe(0) {
 		first := state.Spans[0]
 		justListed := first.ListedAt.IsZero()

@@ -21,6 +21,7 @@ type state struct {
 	Signature  uint64 // see shape.signature
 	Storage    string // see shape.storage
 	PrimaryKey bool   // the key is the table's primary key
+	Filtered   bool   `json:",omitempty"` // see shape.filtered
 
 	Ledger   stamp
 	Complete bool   // the ledger keeps every row, for --reconcile

@@ -97,6 +97,10 @@ func (p *poller) readNew(ctx context.Context, v view) error {
 	if v.newest != nil && !v.newest.equal(state.Head) {
 		offerRows := eachRow(func(r row) error { return p.offer(r, state.Filling) })
 		err := p.scan(ctx, query{order: p.shape.byCursor, after: state.Head, through: p.withinGoal(v.newest)}, nil, func(rows *page) error {
+			// A pause within the page would leave rows beyond the head with entries that a span's settling removes.
+			if err := p.pauseIfFull(); err != nil {
+				return err
+			}
 			if err := offerRows(rows); err != nil {
 				return err
 			}

@@ -120,6 +120,19 @@ func (p *poller) warnOfCursor(ctx context.Context) error {
 	return err
 }
 
+// noteRowSecurity warns whenever policies begin or cease to apply, since either changes the table's rows without a write.
+func (p *poller) noteRowSecurity() {
+	switch {
+	case p.shape.filtered == p.state.Filtered:
+	case p.shape.filtered:
+		console.Warn(fmt.Sprintf("row-level security applies to %s: rows that its policies hide from this user are not delivered, and count as deleted in a reconcile", p.shape.name()))
+	default:
+		console.Warn(fmt.Sprintf("row-level security no longer applies to %s: rows that it hid come only with their next write or a reconcile", p.shape.name()),
+			"to copy the table again: "+p.recorder.Command("reset")+" --resync")
+	}
+	p.state.Filtered = p.shape.filtered
+}
+
 var constantNumber = regexp.MustCompile(`^['(]*\d+[')]*(::\w+)?$`)
 
 // countsForEachRow looks for rows that start from the same small number.

@@ -2,6 +2,7 @@ package poll
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -135,6 +136,25 @@ func TestKeysOfPostgresTypes(t *testing.T) {
 		b.expect("s/a", "small/{1} small/{2} large/{1}")
 		b.expect("s/a", "small/{1} small/{2} large/{1}", "-c", "streamed")
 	})
+}
+
+func TestAKeyWhoseOperatorsAreOffTheSearchPath(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{`"Add ons".citext`, "email"} {
+		t.Run(kind, func(t *testing.T) {
+			on(t, onlyPostgres, func(b *bench) {
+				b.sql(`CREATE SCHEMA "Add ons"`, `CREATE EXTENSION citext SCHEMA "Add ons"`, `CREATE DOMAIN email AS "Add ons".citext`,
+					`REVOKE USAGE ON SCHEMA "Add ons" FROM `+must(url.Parse(b.dsn)).User.Username(),
+					"CREATE TABLE t (id "+kind+" PRIMARY KEY, u int NOT NULL)", "INSERT INTO t VALUES ('a',1),('B',1),('c',1),('D',1),('e',1)")
+				b.with("--page-size", "2")
+				_, hint, _ := strings.Cut(b.run().Want(2, "may not use schema Add ons").Stderr, "cdc: hint: ")
+				b.sql(hint)
+				b.expect("id", "a B c D e")
+				b.sql("UPDATE t SET u=2")
+				b.expect("id", "a B c D e")
+			})
+		})
+	}
 }
 
 func TestZeroDates(t *testing.T) {
