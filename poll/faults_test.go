@@ -143,8 +143,11 @@ func TestASessionInAnotherUsersFunctionIsBusy(t *testing.T) {
 		defer s.close()
 		busy := func() string { return fmt.Sprint(s.serverBusy(b.Context(), s.id)) }
 		b.equal(busy(), "false")
-		ended := make(chan error)
-		go func() { ended <- s.queryRow(b.Context(), statement{text: "SELECT id FROM t"}, new(int)) }()
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			_ = s.queryRow(b.Context(), statement{text: "SELECT id FROM t"}, new(int)) // it is killed below
+		}()
 		seen := func(state string) bool {
 			return b.db.Value(b, fmt.Sprintf("SELECT count(*) FROM information_schema.processlist WHERE id = %d AND COALESCE(state, '') LIKE '%s'", s.id, state)) == "1"
 		}
