@@ -18,7 +18,7 @@ const (
 	minSpan      = 4 << 20   // of WAL; less is not worth a second connection
 	probeSpan    = 8 << 20   // for the first call, which finds out how much of the WAL is published
 	maxSpan      = 128 << 20 // bounds a call's result
-	maxRereading = 6         // times a call's span; reading again costs about a tenth of streaming
+	maxRereading = 3         // times a call's span; each costs about a tenth of streaming it, and a call saves three tenths
 	sparse       = 8 << 10   // bytes of WAL a message, past which streaming is as quick
 )
 

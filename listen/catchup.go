@@ -41,8 +41,10 @@ func (r *recording) mayCatchUp() bool {
 	return !r.settings.StreamOnly && !r.streamOnly && !r.slot.Failover && r.server.FreeSlots > 0
 }
 
+// worthLeavingStream wants room for several calls, since each change of route reads the WAL again too.
 func (r *recording) worthLeavingStream() bool {
-	return r.mayCatchUp() && r.state.Copies == nil && r.remaining() > 2*maxSpan && r.nextSpan(uint64(r.slot.RestartLSN)) == maxSpan
+	restart := uint64(r.slot.RestartLSN)
+	return r.mayCatchUp() && r.state.Copies == nil && r.remaining() > 2*maxSpan && r.reached <= restart+maxSpan && r.nextSpan(restart) == maxSpan
 }
 
 func (r *recording) remaining() uint64 {

@@ -64,13 +64,19 @@ func Confirm(ctx context.Context, dsn sqldb.DSN, source codec.Source, anchor Anc
 
 // Move confirms a slot that nobody is reading up to to, or a long way towards it. It returns the slot as it then is, nil if gone.
 func (s *Session) Move(ctx context.Context, server Server, slot *Slot, publication string, to uint64) (*Slot, error) {
-	if unread := to - uint64(slot.RestartLSN); unread > cheapToRead && unread < maxUnfreed && len(server.Faults()) == 0 {
+	if !worthAdvancing(slot, to) && len(server.Faults()) == 0 {
 		s.sendConfirmation(ctx, slot.Name, publication, to)
 		if _, moved, err := s.ReadState(ctx, slot.Name); err != nil || moved == nil || uint64(moved.ConfirmedLSN) >= to {
 			return moved, err
 		}
 	}
 	return s.advance(ctx, slot.Name, min(to, uint64(slot.ConfirmedLSN)+advanceStep))
+}
+
+// worthAdvancing lets a long read happen once a step, since an old open transaction can keep it from freeing anything.
+func worthAdvancing(slot *Slot, to uint64) bool {
+	unread := to - uint64(slot.RestartLSN)
+	return unread <= cheapToRead || unread >= maxUnfreed && to/advanceStep > uint64(slot.ConfirmedLSN)/advanceStep
 }
 
 // Release frees the WAL that a slot holds behind its confirmed position, if that is worth reading it. It returns the slot as it then is.

@@ -18,6 +18,7 @@ func (b *bench) tenfold() {
 		}.print()
 	}
 	grows("`listen`", listenMemory, func(s *source, rows int) sample { return b.drain(s, rows, "") })
+	grows("`listen --stream-only`", listenMemory, func(s *source, rows int) sample { return b.drain(s, rows, "--stream-only") })
 	grows("`poll`", pollMemory, func(s *source, rows int) sample { return b.firstCopy(s.DSN(), "orders", rows, "") })
 	grows("`poll`, one cursor value", 200*mib, b.pollTied)
 	grows("`poll --reconcile`, copy and comparison", reconcileMemory, func(s *source, rows int) sample {
