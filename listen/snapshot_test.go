@@ -15,7 +15,7 @@ import (
 const (
 	withDoc     = "CREATE TABLE t (id int PRIMARY KEY, n int, doc text); " + external
 	hundredDocs = "INSERT INTO t SELECT g, 0, repeat(md5(g::text), 70) FROM generate_series(1, 100) g"
-	slowTable   = "CREATE TABLE a AS SELECT repeat('x', 1000000) FROM generate_series(1, 10)"
+	firstTable  = "CREATE TABLE a AS SELECT 'a row of the first table' AS note FROM generate_series(1, 10)"
 	waitingCopy = "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'cdc' AND wait_event_type = 'Lock' AND datname = current_database())"
 )
 
@@ -118,26 +118,23 @@ func TestATableThatWasStreamedBeforeItsCopyKeepsItsDeletes(t *testing.T) {
 	s.wantRebuilt(append(events, s.once("--allow", "schema-changes").Want(0).Events()...), "u", "id")
 }
 
-// freezeWhen lets a process run a moment at a time, and leaves it stopped once the condition holds.
-func (s *source) freezeWhen(process *cdctest.Process, condition string) {
+// startStalledAt returns a listener whose connections hang from the moment that text is on its way.
+func (s *source) startStalledAt(proxy *dbtest.Proxy, text string, args []string) *cdctest.Process {
 	s.t.Helper()
-	for deadline := time.Now().Add(cdctest.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if process.Signal(syscall.SIGSTOP); s.value("SELECT "+condition) == "t" {
-			return
-		}
-		process.Signal(syscall.SIGCONT)
-	}
-	s.t.Fatalf("timed out waiting until %s", condition)
+	proxy.StallAt(text)
+	listener := s.cdc.Start(args...)
+	cdctest.Eventually(s.t, text+" is sent", proxy.Stalled)
+	return listener
 }
 
-// duringCopy runs statements between a snapshot and the copy of table t. It freezes the listener while it copies a table before t.
+// duringCopy runs statements between a snapshot and the copy of table t, while the rows of firstTable are held back.
 func (s *source) duringCopy(statements ...string) cdctest.Result {
 	s.t.Helper()
 	s.publish()
-	listener := s.cdc.Start(s.first("--snapshot", "--once", "--capture-only")...)
-	s.freezeWhen(listener, "EXISTS (SELECT FROM pg_locks JOIN pg_stat_replication USING (pid) WHERE relation = 'a'::regclass AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))")
+	proxy := s.behindProxy()
+	listener := s.startStalledAt(proxy, "a row of the first table", s.first("--snapshot", "--once", "--capture-only"))
 	s.exec(statements...)
-	listener.Signal(syscall.SIGCONT)
+	proxy.Resume()
 	return listener.Wait()
 }
 
@@ -150,7 +147,7 @@ func TestATableChangedAfterItsSnapshotIsNeverCopiedEmpty(t *testing.T) {
 		"renamed and swapped": {"ALTER TABLE t RENAME TO old", "CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t VALUES (7, 7)"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := shared(t, slowTable, "CREATE TABLE t (id int PRIMARY KEY, n int, spare int)", "INSERT INTO t VALUES (1, 1), (2, 2)")
+			s := shared(t, firstTable, "CREATE TABLE t (id int PRIMARY KEY, n int, spare int)", "INSERT INTO t VALUES (1, 1), (2, 2)")
 			s.duringCopy(statements...).Want(0)
 			s.wantRebuilt(s.once().Want(0).Events(), "t", "id", "n")
 			s.awaitNothingLeft()
@@ -159,7 +156,7 @@ func TestATableChangedAfterItsSnapshotIsNeverCopiedEmpty(t *testing.T) {
 }
 
 func TestATableDroppedDuringItsSnapshotStopsCapture(t *testing.T) {
-	s := shared(t, slowTable, keyed, "CREATE TABLE z (id int PRIMARY KEY)", "INSERT INTO z VALUES (1)")
+	s := shared(t, firstTable, keyed, "CREATE TABLE z (id int PRIMARY KEY)", "INSERT INTO z VALUES (1)")
 	s.duringCopy("DROP TABLE t").Want(3, "public.t has left the publication")
 	s.awaitNothingLeft()
 	s.wantRebuilt(s.once("--allow", "schema-changes").Want(0).Events(), "z", "id")
@@ -167,22 +164,22 @@ func TestATableDroppedDuringItsSnapshotStopsCapture(t *testing.T) {
 
 func TestATableAddedDuringASnapshotIsCopiedAsOfALaterOne(t *testing.T) {
 	s := alone(t)
+	proxy := s.behindProxy()
 	s.exec(withDoc, hundredDocs,
 		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE PUBLICATION p FOR TABLE t")
 	s.pauseCopy("--allow", "all")
 	s.exec("INSERT INTO t SELECT g, 0, repeat('x', 1000) FROM generate_series(-50000, -1) g", "INSERT INTO u VALUES (1)")
-	listener := s.cdc.Start(s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only")...)
 	// The round has its snapshot, and streams up to it. It may read the publication again once five seconds have passed.
-	s.freezeWhen(listener, s.ofSlot("active"))
+	listener := s.startStalledAt(proxy, "START_REPLICATION", s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only"))
 	s.exec("INSERT INTO u VALUES (2)", "ALTER PUBLICATION p ADD TABLE u")
 	time.Sleep(6 * time.Second)
-	listener.Signal(syscall.SIGCONT)
+	proxy.Resume()
 	listener.Wait().Want(0)
 	s.wantRebuilt(s.once().Want(0).Events(), "u", "id")
 }
 
 func TestATableCreatedDuringASnapshotIsCopiedToo(t *testing.T) {
-	s := shared(t, slowTable)
+	s := shared(t, firstTable)
 	s.duringCopy(keyed, "INSERT INTO t VALUES (1)").Want(0)
 	events := s.once().Want(0).Events()
 	wantEvents(t, events[10:], "upsert t id=1")

@@ -1,6 +1,7 @@
 package dbtest
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ type Proxy struct {
 	changed *sync.Cond
 	target  string
 	stalled bool
+	stallAt []byte
 	clients map[net.Conn]bool
 }
 
@@ -43,6 +45,16 @@ func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Stall forwards nothing and closes nothing, on open connections and new ones, until Resume.
 func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
+
+// StallAt stalls the proxy once, before it forwards a read that holds text.
+func (p *Proxy) StallAt(text string) { p.change(func() { p.stallAt = []byte(text) }) }
+
+// Stalled says whether the proxy waits for Resume.
+func (p *Proxy) Stalled() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stalled
+}
 
 // Resume forwards again, starting with what was held back.
 func (p *Proxy) Resume() { p.change(func() { p.stalled = false }) }
@@ -74,9 +86,12 @@ func (p *Proxy) change(apply func()) {
 }
 
 // awaitFlow blocks while the proxy is stalled, unless client is cut.
-func (p *Proxy) awaitFlow(client net.Conn) (target string) {
+func (p *Proxy) awaitFlow(client net.Conn, data []byte) (target string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.stallAt != nil && bytes.Contains(data, p.stallAt) {
+		p.stalled, p.stallAt = true, nil
+	}
 	for p.stalled && p.clients[client] {
 		p.changed.Wait()
 	}
@@ -97,7 +112,7 @@ func (p *Proxy) accept() {
 func (p *Proxy) serve(client net.Conn) {
 	defer p.change(func() { delete(p.clients, client) })
 	defer client.Close()
-	server, err := net.Dial("tcp", p.awaitFlow(client))
+	server, err := net.Dial("tcp", p.awaitFlow(client, nil))
 	if err != nil {
 		return
 	}
@@ -108,7 +123,7 @@ func (p *Proxy) serve(client net.Conn) {
 		buffer := make([]byte, 64<<10)
 		for {
 			n, readErr := from.Read(buffer)
-			p.awaitFlow(client)
+			p.awaitFlow(client, buffer[:n])
 			if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
 				return
 			}
