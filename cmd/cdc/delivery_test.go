@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -234,6 +235,21 @@ func TestFailingDiskLosesNothing(t *testing.T) {
 	}
 	s.Shell("cdc listen -c c --once --auto-ack > /dev/full").Want(1, "no space left", "stays pending")
 	s.wantRows(s.OK(s.listen("--once")...).Events(), 2, 20_001)
+}
+
+func TestAnOutputFileThatFillsLeavesTheRestPending(t *testing.T) {
+	s := newStage(t)
+	s.insert(40, 1, 1)
+	s.OK(s.listen("--once", "--capture-only")...)
+	// The file starts 10 kB short of the limit, which the capture's own files stay under.
+	for _, command := range []string{"read -c c --once", "listen -c c"} {
+		before := s.pending()
+		result := s.Shell("truncate -s 1014000 out; echo >> out; ulimit -f 1000; cdc "+command+
+			" --batch-events 1 --auto-ack >> out || { tail -n +2 out | wc -l; rm out; exit 1; }").Want(1, "file too large", "stays pending")
+		if whole := fmt.Sprintln(before - s.pending()); result.Stdout != whole || whole == "0\n" {
+			t.Fatalf("%s: %q batches are whole, and %q acknowledged", command, result.Stdout, whole)
+		}
+	}
 }
 
 func TestAckMovesTheSlotBesideAListenerAndWithout(t *testing.T) {

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,11 @@ type output struct {
 	printer printer
 	isFile  bool
 	started bool
+	fail    context.CancelCauseFunc
+
+	// Where no reader and no acknowledgement can hold a batch up, the next is cut while it is printed.
+	overlaps bool
+	printing chan error // nil unless a batch is being printed so
 
 	// With --auto-ack, written holds the newest batch that is out. One sync covers all before it.
 	written      chan uint64
@@ -30,6 +36,7 @@ type output struct {
 func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) *output {
 	info, err := os.Stdout.Stat()
 	o := &output{printer: printer{renderer: codec.Renderer{Format: options.Format}}, isFile: err == nil && info.Mode().IsRegular()}
+	o.fail, o.overlaps = fail, o.isFile && options.AutoAck && options.Window == 0
 	if options.AutoAck {
 		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)
 		go func() {
@@ -45,7 +52,7 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 
 func (o *output) acknowledge(c *capture.Capture, options Options) error {
 	for number := range o.written {
-		if o.isFile && options.Window == 0 {
+		if o.overlaps {
 			number = o.lastOfBurst(number)
 		}
 		if o.isFile {
@@ -78,6 +85,9 @@ func (o *output) lastOfBurst(number uint64) uint64 {
 }
 
 func (o *output) send(ctx context.Context, b *batch) error {
+	if o.overlaps {
+		return o.startPrinting(b)
+	}
 	printed := make(chan error, 1)
 	go func() { printed <- o.print(b) }() // a write to a stalled pipe cannot be interrupted
 	var err error
@@ -90,6 +100,34 @@ func (o *output) send(ctx context.Context, b *batch) error {
 			return context.Cause(ctx)
 		}
 	}
+	return o.conclude(b, err)
+}
+
+func (o *output) startPrinting(b *batch) error {
+	if err := o.awaitPrinting(); err != nil {
+		return err
+	}
+	printing := make(chan error, 1)
+	o.printing = printing
+	go func() {
+		err := o.conclude(b, o.print(b))
+		if err != nil {
+			o.fail(err)
+		}
+		printing <- err
+	}()
+	return nil
+}
+
+func (o *output) awaitPrinting() (err error) {
+	if o.printing != nil {
+		err, o.printing = <-o.printing, nil
+	}
+	return err
+}
+
+// conclude takes the result of printing a batch, and has the batch acknowledged if that is due.
+func (o *output) conclude(b *batch, err error) error {
 	switch {
 	case errors.Is(err, syscall.EPIPE):
 		return console.ErrPipeClosed
@@ -136,6 +174,7 @@ func (o *output) close() error {
 	if o.written == nil {
 		return nil
 	}
+	printed := o.awaitPrinting()
 	close(o.written)
-	return <-o.acknowledged
+	return cmp.Or(<-o.acknowledged, printed)
 }
