@@ -17,7 +17,7 @@ import (
 const (
 	minSpan      = 4 << 20   // of WAL; less is not worth a second connection
 	probeSpan    = 8 << 20   // for the first call, which finds out how much of the WAL is published
-	maxSpan      = 128 << 20 // bounds a call's result
+	maxSpan      = 128 << 20 // bounds what the server buffers: a pair of calls covers two and a half at most
 	maxRereading = 3         // times a call's span; each costs about a tenth of streaming it, and a call saves three tenths
 	sparse       = 8 << 10   // bytes of WAL a message, past which streaming is as quick
 )
@@ -36,6 +36,12 @@ func copySlot(ctx context.Context, wire *pg.Wire, slot, purpose string, publicat
 		_, err := wire.Run(ctx, fmt.Sprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true, 'pgoutput')", literal(slot), literal(c.name)), nil)
 		return err
 	})
+}
+
+// advance skips the transactions that commit before to. idle is as for pg.Wire.Run.
+func (c *slotCopy) advance(ctx context.Context, to uint64, idle func() error) error {
+	_, err := c.wire.Run(ctx, fmt.Sprintf("SELECT pg_replication_slot_advance(%s, '%s')", sqldb.Postgres.Literal(c.name), pglogrepl.LSN(to)), idle)
+	return err
 }
 
 // call asks for the transactions that commit before upTo.

@@ -6,9 +6,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"cdc/internal/console"
-	"cdc/internal/fault"
 	"cdc/internal/pg"
-	"cdc/internal/sqldb"
 )
 
 // catchUp reads through SQL for as long as that is quicker than streaming. See backlog.go.
@@ -68,47 +66,4 @@ func (r *recording) nextSpan(restart uint64) uint64 {
 		return 0
 	}
 	return span
-}
-
-func (r *recording) readCalls() error {
-	wire, err := r.session.OpenWire(r.ctx, false, r.relayWarning)
-	if err != nil {
-		return err
-	}
-	defer wire.Close()
-	copied, err := copySlot(r.ctx, wire, r.settings.Slot, "catch_up", []string{r.settings.Publication})
-	if err != nil {
-		return err
-	}
-	tend := func() error { return r.tendSlot(r.ctx) }
-	slot, err := copied.read(r.ctx, r.session)
-	if err != nil {
-		return err
-	}
-	switch position := pglogrepl.LSN(r.recorder.LSN()); {
-	case slot.ConfirmedLSN > position:
-		return fault.Transient("slot %s has been moved", r.settings.Slot)
-	case slot.ConfirmedLSN < position:
-		if _, err := wire.Run(r.ctx, fmt.Sprintf("SELECT pg_replication_slot_advance(%s, '%s')", sqldb.Postgres.Literal(copied.name), position), tend); err != nil {
-			return err
-		}
-	}
-	for span := min(probeSpan, r.nextSpan(uint64(slot.RestartLSN))); span > 0; span = r.nextSpan(uint64(slot.RestartLSN)) {
-		before := r.changes.messages
-		if err := copied.call(r.reached + span); err != nil {
-			return err
-		}
-		if err := r.read(wire, tend, nil); err != nil || r.arrived() {
-			return err
-		}
-		if slot, err = copied.read(r.ctx, r.session); err != nil {
-			return err
-		}
-		r.reach(uint64(slot.ConfirmedLSN))
-		// Few messages mean WAL that is not published, or a large transaction, which a call would buffer whole.
-		if uint64(r.changes.messages-before)*sparse < span {
-			break
-		}
-	}
-	return r.store()
 }

@@ -9,7 +9,10 @@ import (
 	"cdc/internal/cdctest"
 )
 
-const throughSQL = "caught up through SQL"
+const (
+	throughSQL = "caught up through SQL"
+	paired     = "a second call starts"
+)
 
 // backlog writes some 20 MiB of WAL to t, in transactions of every kind.
 func (s *source) backlog(first int) {
@@ -62,10 +65,42 @@ func TestTheSQLRouteStopsWhereTheStreamWouldAndMovesTheSlotOnlyByFeedback(t *tes
 	s.backlog(1)
 	s.exec("TRUNCATE t")
 	s.backlog(1001)
-	before := s.cdc.Run(s.again("--once", "--verbose")...).Want(3, throughSQL, "--allow truncate").Events()
+	before := s.cdc.Run(s.again("--once", "--verbose")...).Want(3, throughSQL, paired, "--allow truncate").Events()
 	equal(t, "events before the stop", len(before), 392*27)
 	s.wantHeld(before[0])
 	s.wantAsStreamed(s.once("--allow", "truncate").Want(0).Events(), "witness")
+}
+
+func TestPairedCallsGiveTheSameEventsWhereTransactionsStraddleThem(t *testing.T) {
+	s := alone(t)
+	s.exec(withDoc, "CREATE TABLE u (id int PRIMARY KEY)")
+	s.start("--allow", "all")
+	s.copySlot("witness")
+	for round := range 4 {
+		// Each of these is open across 20 MiB of WAL, and so across the start of a call.
+		long := s.Session(t)
+		long(fmt.Sprintf("BEGIN; INSERT INTO u VALUES (%d)", round))
+		s.backlog(1 + 1000*round)
+		long("COMMIT")
+		s.exec(fmt.Sprintf("ALTER TABLE t ADD extra%d int", round), "CHECKPOINT")
+	}
+	c, random := s.consumer(), seeded(0)
+	killed := c.run(s.again("--verbose", "--max-backlog", "24MiB")...)
+	cdctest.Eventually(t, paired, func() bool { return strings.Contains(killed.Stderr(), paired) })
+	c.killAfter(killed, 1+random.Int64N(1<<20))
+	c.run(s.again("--once", "--verbose", "--max-backlog", "1GiB")...).Wait().Want(0, paired)
+	s.wantAsStreamed(c.events(), "witness")
+	s.awaitNothingLeft()
+}
+
+func TestOneCopyDoesTheWorkWhereSlotsAreShort(t *testing.T) {
+	s := alone(t, "max_replication_slots=3")
+	s.exec(withDoc)
+	s.start()
+	s.backlog(1)
+	result := s.once("--verbose").Want(0, throughSQL)
+	equal(t, "calls were paired", strings.Contains(result.Stderr, paired), false)
+	s.wantRebuilt(result.Events(), "t", "id", "doc")
 }
 
 func TestABacklogIsStreamedOnRequestOrWithoutASpareSlot(t *testing.T) {
