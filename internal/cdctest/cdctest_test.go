@@ -10,7 +10,7 @@ func TestMain(m *testing.M) { Main(m) }
 func TestScripts(t *testing.T) { Scripts(t, "testdata") }
 
 func TestKilledProcessKeepsItsOutput(t *testing.T) {
-	process := New(t).StartShell(`printf 'one\ntwo\n'; sleep 600`)
+	process := New(t).StartShell(`cat <<<$'one\ntwo'; sleep 600`) // one write; bash's printf makes one a line
 	first := process.Line()
 	process.Kill()
 	if rest := process.Wait().Want(137).Stdout; first != "one" || rest != "two\n" {
