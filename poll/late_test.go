@@ -190,6 +190,35 @@ func TestFutureDatedNumbersHideNoOthers(t *testing.T) {
 	})
 }
 
+func TestAFutureDatedUnixTimeHidesNoOthers(t *testing.T) {
+	t.Parallel()
+	for _, unit := range []time.Duration{time.Second, time.Millisecond, time.Nanosecond} {
+		t.Run(unit.String(), func(t *testing.T) {
+			on(t, everyEngine, func(b *bench) {
+				in := func(offset time.Duration) int64 { return time.Now().Add(offset).UnixNano() / int64(unit) }
+				b.with("--cursor", "updated_at")
+				b.sql("CREATE TABLE t (id int PRIMARY KEY, updated_at bigint NOT NULL)",
+					fmt.Sprintf("INSERT INTO t VALUES (0,0),(1,%d),(2,%d)", in(-time.Hour), in(1000*time.Hour)))
+				b.expect("id", "0 1 2")
+				b.raiseFloor(fmt.Sprintf("INSERT INTO t VALUES (3,%d)", in(-time.Minute)), new([]cdctest.Event))
+				b.sql(fmt.Sprintf("UPDATE t SET updated_at=%d WHERE id=1", in(0)))
+				b.expect("id", "1")
+			})
+		})
+	}
+}
+
+func TestOtherLargeNumbersAreNotTakenForTheClock(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.sql("CREATE TABLE t (id int PRIMARY KEY, u bigint, updated_at bigint)", "INSERT INTO t VALUES (1,1000000000,20250301080000),(2,9000000000,20250301080001)")
+		for _, cursor := range []string{"u", "updated_at"} {
+			events := b.expect("id", "1 2", "-c", cursor, "--cursor", cursor)
+			status := b.cdc.OK("status", "-c", cursor, "--offline", "--format", "json").Stdout
+			b.contains(status, string(events[1].Position.Cursor))
+		}
+	})
+}
+
 func TestManyRowsAheadOfTheClock(t *testing.T) {
 	on(t, everyEngine, func(b *bench) {
 		b.with("--page-size", "1000", "--overlap", "0s")

@@ -20,7 +20,10 @@ func (p *poller) survey(ctx context.Context) (v view, err error) {
 	if v.highest, err = p.last(ctx, query{order: p.shape.byCursor}); err != nil || v.highest == nil {
 		return v, err
 	}
-	if v.ceiling, err = p.engine.ceiling(ctx, p.session, v.highest[0], []position{p.state.Floor, p.state.Head}); err != nil {
+	if v.ceiling, err = p.epochCeiling(ctx, v.highest[0]); v.ceiling == nil && err == nil {
+		v.ceiling, err = p.engine.ceiling(ctx, p.session, v.highest[0], []position{p.state.Floor, p.state.Head})
+	}
+	if err != nil {
 		return v, err
 	}
 	if v.newest = v.highest; v.ceiling != nil && p.compare(v.highest[0], v.ceiling) > 0 {
