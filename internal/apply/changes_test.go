@@ -147,6 +147,9 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 			{"decimal(30,2)", "1700", "1.500", "1234567890123456789.005"},
 			{"double precision", "20", "9007199254740992", "9007199254740993"},
 			{"double precision", "20", "1152921504606846976", "1234567890123456800"},
+			{"int", "25", "501", "00501"},
+			{"int", "1043", "-49", "+49"},
+			{"double precision", "25", "1.1", "1.10"},
 		}
 		if d.Engine != dbtest.SQLite {
 			values = append(values, []value{
@@ -176,6 +179,7 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 				{"price", "1700", "NaN", "1e-3"},
 				{"numeric(9,2)[]", "1231", "{{1.25},{NULL}}", "{1,1.255}"},
 				{"price[]", "1231", "{1.25}", "{1.255}"},
+				{"int[]", "1009", "{7}", "{007}"},
 				{"bit(3)", "1560", "101", "1011"},
 				{"name", "25", strings.Repeat("x", 63), strings.Repeat("é", 32)},
 				{`"char"`, "25", "a", "ab"},
@@ -200,8 +204,11 @@ func TestNothingIsRoundedOrCutSilently(t *testing.T) {
 				{"tinytext", "25", "a ", "a" + strings.Repeat(" ", 255)},
 				{"binary(2)", "17", `\x6100`, `\x61`},
 				{"year", "21", "1999", "26"},
+				{"timestamp NOT NULL DEFAULT current_timestamp", "1114", "2026-01-01 10:00:00", `\N`},
 				{"enum('a','7')", "25", "7", "2"},
+				{"enum('a','b')", "25", "a", "A"},
 				{"set('a','b')", "25", "a,b", "3"},
+				{"set('a','b')", "25", "", "a,B"},
 				{"time", "1186", "-100:00:00", "1 day 02:00:00"},
 			}...)
 		}

@@ -46,6 +46,7 @@ type column struct {
 	declared     string
 	driver       sqldb.Driver
 	generated    bool
+	fillsNull    bool // the server would put the time or a new number in a null's place
 
 	kind    kind
 	scale   int    // the decimals that it keeps
@@ -153,9 +154,7 @@ func (c *column) convert(text []byte, typeID uint32) (cell, error) {
 			return cell{}, errCut
 		}
 	case labelKind:
-		if _, isNumber := parseDecimal(bytes.TrimSpace(text)); isNumber && !strings.Contains(c.declared, "'"+string(text)+"'") {
-			return cell{}, errors.New("it is none of the labels, and would choose one by its place")
-		}
+		return cell{c, asText, text}, c.checkLabels(string(text))
 	case yearKind:
 		if year, _ := strconv.ParseFloat(string(bytes.TrimSpace(text)), 64); year > 0 && year < 100 {
 			return cell{}, errors.New("it would be given a century")
@@ -184,6 +183,21 @@ func (c *column) convert(text []byte, typeID uint32) (cell, error) {
 		return c.convertForSQLite(text, typeID)
 	}
 	return cell{c, asText, text}, nil
+}
+
+// checkLabels refuses what MySQL would take for another label. The server refuses the rest.
+func (c *column) checkLabels(text string) error {
+	for label := range strings.SplitSeq(text, ",") {
+		_, isNumber := parseDecimal([]byte(strings.TrimSpace(text)))
+		switch {
+		case strings.Contains(c.declared, "'"+label+"'"):
+		case isNumber:
+			return errors.New("it is none of the labels, and would choose one by its place")
+		case strings.Contains(strings.ToLower(c.declared), strings.ToLower("'"+strings.TrimRight(label, " ")+"'")):
+			return errors.New("it would be respelt as one of the labels")
+		}
+	}
+	return nil
 }
 
 var numberTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
@@ -248,8 +262,12 @@ func (c *column) checkElements(array []byte, typeID uint32) error {
 	}
 	scalar := *c
 	scalar.array = false
+	elementType := uint32(pgtype.UnknownOID)
+	if typeID == pgtype.TextArrayOID || typeID == pgtype.VarcharArrayOID {
+		elementType = pgtype.TextOID
+	}
 	for _, element := range elements.Elements {
-		if _, err := scalar.convert([]byte(element.String), pgtype.TextOID); err != nil && element.Valid {
+		if _, err := scalar.convert([]byte(element.String), elementType); err != nil && element.Valid {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -71,6 +72,23 @@ func survivesAsFloat(text []byte, typeID uint32, bits int) bool {
 	return err == nil && sent.decimals == kept.decimals && string(sent.whole)+string(sent.fraction) == string(kept.whole)+string(kept.fraction)
 }
 
+var (
+	plainNumber   = regexp.MustCompile(`^(0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d+)$`)
+	errTextNumber = errors.New("it is text, and would not read back the same from a number")
+)
+
+// respells reports whether text such as a postcode would lose a zero, a sign or a space as a number.
+func (c *column) respells(text []byte, typeID uint32) bool {
+	if typeID != pgtype.TextOID && typeID != pgtype.VarcharOID && typeID != pgtype.BPCharOID {
+		return false
+	}
+	if typeID == pgtype.BPCharOID {
+		text = bytes.TrimRight(text, " ") // the source's own padding
+	}
+	keepsZeros := c.kind == exactKind && c.scale > 0
+	return !plainNumber.Match(text) || !keepsZeros && bytes.Contains(text, []byte(".")) && bytes.HasSuffix(text, []byte("0"))
+}
+
 func (c *column) convertNumber(text []byte, typeID uint32) (cell, error) {
 	trimmed := bytes.TrimSpace(text)
 	number, ok := parseDecimal(trimmed)
@@ -79,6 +97,8 @@ func (c *column) convertNumber(text []byte, typeID uint32) (cell, error) {
 		return cell{}, errors.New("MySQL has no such number")
 	case !ok:
 		return cell{c, asText, text}, nil // NaN, an amount of money, or something that the server refuses
+	case c.respells(text, typeID):
+		return cell{}, errTextNumber
 	case number.decimals > c.scale, c.kind == bitsKind && number.decimals > 0,
 		c.kind == float32Kind && !survivesAsFloat(trimmed, typeID, 32), c.kind == float64Kind && !survivesAsFloat(trimmed, typeID, 64):
 		return cell{}, errRounded
@@ -112,6 +132,9 @@ func (c *column) convertForSQLite(text []byte, typeID uint32) (cell, error) {
 			return cell{c, asNumber, text}, nil
 		}
 		return cell{c, asText, text}, nil
+	}
+	if c.respells(text, typeID) {
+		return cell{}, errTextNumber
 	}
 	if _, err := strconv.ParseInt(string(trimmed), 10, 64); (err != nil || c.kind == realAffinity) && !survivesAsFloat(trimmed, typeID, 64) {
 		return cell{}, errRounded

@@ -146,6 +146,11 @@ func TestApplyRefusesTheTableThatItsEventsCameFrom(t *testing.T) {
 		d = newDestination(t, s.Database)
 		batches := d.cdc.OK(append(s.capture, "--once")...).Stdout
 		d.pipe(batches, "--create").Want(2, "the table that the event came from")
+		if d.Engine == dbtest.SQLite {
+			link := filepath.Join(t.TempDir(), "link.db")
+			dbtest.Must(t, os.Link(s.Name, link))
+			d.cdc.Pipe(batches, "apply", "--to", link).Want(2, "the table that the event came from")
+		}
 		d.pipe(batches, "--create", "--map", "t=twin").Want(0)
 		d.want("SELECT * FROM twin", "1|1")
 	})

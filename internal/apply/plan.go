@@ -192,6 +192,8 @@ func (p *plan) convert(t *table, row batchline.Row, isKey bool) ([]cell, error) 
 		case value.State == codec.Unchanged, column.generated && !isKey:
 		case value.State == codec.Null && isKey:
 			return nil, fmt.Errorf("its key column %s is null, which identifies no row", column.name)
+		case value.State == codec.Null && column.fillsNull:
+			return nil, fmt.Errorf("column %s, of type %s, cannot hold a null: the server would make up a value", column.name, column.declared)
 		case value.State == codec.Null:
 			p.cells = append(p.cells, cell{column: column, form: asNull})
 		default:

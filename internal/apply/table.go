@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"context"
+	"os"
 	"slices"
 	"strings"
 
@@ -121,17 +122,24 @@ func (s *session) tableKey(n name) name {
 }
 
 func (s *session) isSource(target name, source *batchline.Table) bool {
-	if source.Source.Type != s.identity.Type || source.Source.ID != s.identity.ID {
+	switch {
+	case source.Source.Type != s.identity.Type:
 		return false
-	}
-	switch s.db.Driver {
-	case sqldb.Postgres:
+	case s.db.Driver == sqldb.SQLite:
+		return strings.EqualFold(target.table, source.Name) && sameFile(source.Source.ID, s.identity.ID)
+	case source.Source.ID != s.identity.ID:
+		return false
+	case s.db.Driver == sqldb.Postgres:
 		return source.Source.Database == s.identity.Database && target == name{source.Schema, source.Name}
-	case sqldb.MySQL:
-		return target == name{cmp.Or(source.Schema, source.Source.Database), source.Name}
 	default:
-		return strings.EqualFold(target.table, source.Name)
+		return target == name{cmp.Or(source.Schema, source.Source.Database), source.Name}
 	}
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // describe reads t from the catalog, and takes over the catalog's spelling of its name.
@@ -158,7 +166,11 @@ func (s *session) describe(ctx context.Context, t *table) (err error) {
 	// Columns that are known stay, since bindings point to them.
 	for _, described := range t.catalog.Columns {
 		if t.column(described.Name) == nil {
-			t.columns = append(t.columns, &column{name: described.Name, quoted: driver.Quote(described.Name), declared: described.Type, generated: described.Generated, driver: driver})
+			stamped := driver == sqldb.MySQL && !described.Nullable && strings.HasPrefix(described.Type, "timestamp")
+			t.columns = append(t.columns, &column{
+				name: described.Name, quoted: driver.Quote(described.Name), declared: described.Type, driver: driver,
+				generated: described.Generated, fillsNull: stamped || described.Serial && driver != sqldb.Postgres,
+			})
 		}
 	}
 	return s.engine.inspect(ctx, t)
