@@ -84,6 +84,7 @@ func (p *poller) load(ctx context.Context) error {
 		if restart == "" {
 			console.Warn(fmt.Sprintf("the stored position cannot be decoded (%v); copying %s again", err, p.shape.name()))
 		}
+		p.warnOfLostDeletes()
 		return p.startAfresh(ctx, true)
 	}
 	if err := p.openLedger(changes); err != nil {
@@ -129,12 +130,36 @@ func (p *poller) newLedger() (err error) {
 	return err
 }
 
-func (p *poller) newState() error {
-	p.state = &state{
-		Basis: p.shape.basis(), Signature: p.shape.signature(), Storage: p.shape.storage,
+func (p *poller) blankState() *state {
+	return &state{
+		Basis: p.shape.basis(), Keys: p.shape.keySpelling(), Signature: p.shape.signature(), Storage: p.shape.storage,
 		PrimaryKey: slices.Equal(p.shape.described.Key, p.settings.Key), Complete: p.settings.Reconcile != nil,
 	}
+}
+
+func (p *poller) newState() error {
+	p.state = p.blankState()
 	return p.newLedger()
+}
+
+// warnOfLostDeletes is for where a reconcile's ledger is given up.
+func (p *poller) warnOfLostDeletes() {
+	if p.settings.Reconcile != nil {
+		console.Warn("rows deleted since the last reconcile remain at the destination")
+	}
+}
+
+// changeBasis plans a copy. A reconcile's ledger is kept if its keys still hold, for it alone knows the rows that are gone.
+func (p *poller) changeBasis(ctx context.Context) error {
+	console.Warn(fmt.Sprintf("the key or the cursor of %s has changed, so the stored position means nothing; copying it again", p.shape.name()))
+	old := p.state
+	if !old.Complete || p.settings.Reconcile == nil || old.Keys != p.shape.keySpelling() {
+		p.warnOfLostDeletes()
+		return p.startAfresh(ctx, true)
+	}
+	p.state, p.run.comparison = p.blankState(), nil
+	p.state.Ledger, p.state.Slots, p.state.Filling, p.state.Salt = old.Ledger, old.Slots, old.Filling, old.Salt+1
+	return p.planCopy(ctx, true)
 }
 
 // startAfresh forgets everything, and plans a copy.
@@ -186,8 +211,7 @@ func (p *poller) adopt(ctx context.Context) error {
 	}
 	switch {
 	case p.state.Basis != p.shape.basis():
-		console.Warn(fmt.Sprintf("the key or the cursor of %s has changed, so the stored position means nothing; copying it again", p.shape.name()))
-		return p.startAfresh(ctx, true)
+		return p.changeBasis(ctx)
 	case p.settings.Reconcile != nil && !p.state.Complete:
 		console.Note("--reconcile is new to this capture: every row is sent again, and earlier deletes cannot be seen")
 		return p.startAfresh(ctx, p.state.Copy != nil && p.state.Copy.Snapshot)
@@ -197,7 +221,7 @@ func (p *poller) adopt(ctx context.Context) error {
 			p.state.Landmarks[i].Fingerprint = 0
 		}
 	}
-	p.state.Complete = p.settings.Reconcile != nil
+	p.state.Complete, p.state.Keys = p.settings.Reconcile != nil, p.shape.keySpelling()
 	return nil
 }
 

@@ -65,8 +65,19 @@ func sortsByNumber(column *sqldb.Column) bool {
 	return column.BaseID == pgtype.BitOID || strings.HasPrefix(column.Type, "enum(") || strings.HasPrefix(column.Type, "set(")
 }
 
+var survivesUTF8 = regexp.MustCompile(`^(binary$|utf|ucs2_|latin1_|ascii_)`)
+
+// sortsByBytes reports whether the column's text may come back from UTF-8 as another character, which sorts elsewhere.
+// Its sort value is its bytes in hex, or textMark and its text where only that is known.
+func sortsByBytes(column *sqldb.Column) bool {
+	return column.Collation != "" && !sortsByNumber(column) && !survivesUTF8.MatchString(column.Collation)
+}
+
+const textMark = "="
+
 func (m *mysql) refine(ctx context.Context, s *session, shape *shape) error {
 	shape.sortApart(sortsByNumber, func(t term) string { return "CAST(" + t.name + " + 0 AS UNSIGNED)" })
+	shape.sortApart(sortsByBytes, func(t term) string { return "HEX(" + t.name + ")" })
 	if !m.isMariaDB || shape.described.View || !slices.ContainsFunc(shape.columns, func(c *sqldb.Column) bool { return c.Type == "longtext" }) {
 		return nil
 	}
@@ -90,6 +101,12 @@ var decimalType = regexp.MustCompile(`^decimal\(\d+,\d+\)`)
 func (*mysql) bind(column *sqldb.Column, value []byte, _ int) (string, any) {
 	text := string(value)
 	switch {
+	case sortsByBytes(column):
+		if text, isText := strings.CutPrefix(text, textMark); isText {
+			return "?", text
+		}
+		characterSet, _, _ := strings.Cut(column.Collation, "_")
+		return "CONVERT(UNHEX(?) USING " + sqldb.MySQL.Quote(characterSet) + ") COLLATE " + sqldb.MySQL.Quote(column.Collation), text
 	case column.IsInteger() || sortsByNumber(column):
 		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return "?", number
@@ -115,6 +132,9 @@ func (*mysql) bind(column *sqldb.Column, value []byte, _ int) (string, any) {
 var memberLabel = regexp.MustCompile(`'((?:[^']|'')*)'`)
 
 func (*mysql) sortValue(column *sqldb.Column, text string, _ bool) ([]byte, error) {
+	if sortsByBytes(column) {
+		return []byte(textMark + text), nil
+	}
 	if !sortsByNumber(column) {
 		return []byte(text), nil
 	}

@@ -18,13 +18,15 @@ type postgres struct {
 
 // start makes a statement give way to a long lock, so that --once cannot hang behind it.
 // With stale statistics a bitmap scan looks cheap, and would sort the rest of the range for each page.
-// This session's own zone is pinned and hides the server's, which initdb gives to log_timezone too.
+// A zone that is set for this user hides the server's, which initdb gives to log_timezone too.
 func (p *postgres) start(ctx context.Context, s *session) (id int64, err error) {
 	err = s.db.QueryRowContext(ctx, `SELECT pg_backend_pid(), set_config('lock_timeout', '10s', false) || set_config('enable_bitmapscan', 'off', false), COALESCE(
-			(SELECT substr(setting, length('TimeZone=') + 1) FROM pg_catalog.pg_db_role_setting, unnest(setconfig) setting
-			WHERE setrole = 0 AND setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
-				AND setting ILIKE 'TimeZone=%' ORDER BY setdatabase DESC LIMIT 1),
-			current_setting('log_timezone'))`).Scan(&id, new(string), &p.zone)
+			(SELECT CASE setrole WHEN 0 THEN substr(setting, length('TimeZone=') + 1) ELSE current_setting('log_timezone') END
+			FROM pg_catalog.pg_db_role_setting, unnest(setconfig) setting
+			WHERE setrole IN (0, (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = session_user))
+				AND setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
+				AND setting ILIKE 'TimeZone=%' ORDER BY setrole, setdatabase DESC LIMIT 1),
+			(SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'))`).Scan(&id, new(string), &p.zone)
 	return id, err
 }
 

@@ -223,6 +223,27 @@ func TestReset(t *testing.T) {
 	})
 }
 
+func TestDeletesOutlastANewCursorOrAreWarnedOf(t *testing.T) {
+	on(t, everyEngine, func(b *bench) {
+		b.with("--reconcile", "0s")
+		b.sql("CREATE TABLE t (id varchar(9) PRIMARY KEY, n int NOT NULL UNIQUE, u int NOT NULL)", "INSERT INTO t VALUES ('a',1,1),('b',2,2),('c',3,3),('d',4,4)")
+		b.expect("id", "a b c d")
+		b.sql("DELETE FROM t WHERE id='b'")
+		if b.db.Engine == dbtest.SQLite { // it cannot change a type
+			b.cdc.OK("reset", "-c", "t", "--accept-gap")
+			b.with("--cursor", "n")
+		} else {
+			b.sql(b.pick("ALTER TABLE t ALTER u TYPE numeric, ALTER id TYPE text", "ALTER TABLE t MODIFY u decimal(9,0) NOT NULL", ""))
+		}
+		b.expect("id", "a c d -b")
+
+		b.sql("DELETE FROM t WHERE id='c'")
+		b.equal(shown(b.poll("--auto-ack=false"), "id"), "-c")
+		b.cdc.Run("reset", "-c", "t", "--resync", "--discard-pending", "--yes").Want(0, "is not sent again")
+		b.run("--key", "n").Want(0, "rows deleted since the last reconcile remain")
+	})
+}
+
 func TestAKeyThatIsRespeltSurvivesItsDelete(t *testing.T) {
 	on(t, everyEngine, func(b *bench) {
 		b.with("--reconcile", "0s")

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/codec"
 	"cdc/internal/sqldb"
@@ -115,16 +116,36 @@ func (s *shape) isIndexed(order []term) bool {
 	})
 }
 
-// basis describes all that gives positions and the ledger's keys their meaning. Widening an integer does not change it.
+// kind is the column's type, with all integers as one.
+func (t term) kind() uint32 {
+	if t.column.IsInteger() {
+		return 0
+	}
+	return t.column.BaseID
+}
+
+// keySpelling describes all that gives the ledger's keys their meaning.
+func (s *shape) keySpelling() string {
+	text := s.quotedName
+	for _, t := range s.byKey {
+		kind := t.kind()
+		if kind == pgtype.VarcharOID {
+			kind = pgtype.TextOID
+		}
+		text += fmt.Sprintf(" %s:%d", t.name, kind)
+	}
+	return text
+}
+
+// basis describes all that gives positions their meaning. Widening an integer does not change it.
 func (s *shape) basis() string {
 	text := s.quotedName
 	for _, t := range slices.Concat(s.byKey, s.byCursor) {
-		kind := t.column.BaseID
-		if t.column.IsInteger() {
-			kind = 0
-		}
-		if text += fmt.Sprintf(" %s:%d", t.name, kind); sortsByNumber(t.column) {
+		text += fmt.Sprintf(" %s:%d", t.name, t.kind())
+		if sortsByNumber(t.column) {
 			text += t.column.Type
+		} else if sortsByBytes(t.column) {
+			text += t.column.Collation
 		}
 	}
 	if s.softDelete >= 0 {

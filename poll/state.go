@@ -18,6 +18,7 @@ const stateVersion = 1
 // state is what a poll stores with each commit.
 type state struct {
 	Basis      string // see shape.basis
+	Keys       string // see shape.keySpelling
 	Signature  uint64 // see shape.signature
 	Storage    string // see shape.storage
 	PrimaryKey bool   // the key is the table's primary key

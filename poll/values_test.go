@@ -72,11 +72,16 @@ func localStamps(t *testing.T, server *dbtest.MySQLServer) {
 
 func TestLocalStampsOnPostgres(t *testing.T) {
 	t.Parallel()
-	for _, zone := range []string{"'Asia/Tokyo'", "'America/Denver'"} {
-		b := newBench(t, dbtest.PostgreSQL.Database(t))
-		b.sql("ALTER DATABASE "+b.db.Name+" SET timezone="+zone, "SET timezone="+zone, "CREATE TABLE t (id int PRIMARY KEY, u timestamp DEFAULT now())",
+	server := dbtest.NewPostgres(t, "timezone=America/New_York")
+	for _, zone := range []string{"America/New_York", "Asia/Tokyo", "America/Denver"} {
+		b := newBench(t, server.Database(t))
+		if zone != "America/New_York" {
+			b.sql("ALTER DATABASE " + b.db.Name + " SET timezone='" + zone + "'")
+		}
+		b.cdc.Env = append(b.cdc.Env, "PGTZ=Pacific/Auckland")
+		b.sql("SET timezone='"+zone+"'", "CREATE TABLE t (id int PRIMARY KEY, u timestamp DEFAULT now(), z timestamptz DEFAULT '2025-03-01 08:00Z')",
 			"INSERT INTO t VALUES (1,now()),(2,now() + interval '1 hour')")
-		b.expect("id", "1 2")
+		b.expect("id/z", "1/2025-03-01 08:00:00+00 2/2025-03-01 08:00:00+00")
 		b.contains(string(b.report().Position), `"pk":[1]`)
 	}
 }
@@ -98,6 +103,7 @@ func TestKeys(t *testing.T) {
 		{mysqlEngines, "bit(9)", "1 2 256", "000000001 000000010 100000000"},
 		{mysqlEngines, "float", "0.1 0.2 1e10", "0.1 0.2 1e+10"},
 		{mysqlEngines, "varchar(9) CHARACTER SET latin1", "'a' 'B' 'é'", "a B é"},
+		{mysqlEngines, "varchar(9) CHARACTER SET sjis", "'' 'a' 'あ'", " a あ"},
 		{onlyPostgres, "bytea", `'' '\x00' '\xff'`, `\x \x00 \xff`},
 		{onlyPostgres, "uuid", "'" + strings.ReplaceAll(uuids, " ", "' '") + "'", uuids},
 		{onlySQLite, "blob", "X'' X'00' X'ff'", `\x \x00 \xff`},
@@ -125,6 +131,18 @@ func TestKeys(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Some characters of cp932 have two codes, and come back from UTF-8 as the other one.
+func TestKeysThatDoNotSurviveUTF8(t *testing.T) {
+	on(t, mysqlEngines, func(b *bench) {
+		b.with("--reconcile", "0s")
+		b.sql("CREATE TABLE t (id varchar(9) CHARACTER SET cp932 PRIMARY KEY, n int, u int NOT NULL)")
+		b.expect("", "", "-c", "streamed")
+		b.sql("INSERT INTO t VALUES ('a',1,1),(X'ED40',2,1),(X'EE40',3,1),(X'EEEF',4,1),(X'F040',5,1)")
+		b.expect("n", "1 2 3 4 5")
+		b.expect("n", "1 2 3 4 5", "-c", "streamed")
+	})
 }
 
 func TestKeysOfPostgresTypes(t *testing.T) {

@@ -51,6 +51,9 @@ func Reset(dir, name string, options ResetOptions) error {
 	if err := r.plan(); err != nil {
 		return err
 	}
+	if r.discards && r.Restart != "" && r.Config.Command == Poll {
+		console.Warn("a hard delete among the discarded events is not sent again, even by --reconcile, so its row remains at the destination")
+	}
 	if r.discards && !r.Yes {
 		return fault.New(fault.Usage, "nothing was changed, since that discards what is not acknowledged").Hint("to go ahead, add --yes")
 	}

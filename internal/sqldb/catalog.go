@@ -28,6 +28,7 @@ type Column struct {
 	Generated bool   // computed from other columns
 	Serial    bool   // filled from a sequence, or as AUTO_INCREMENT or a rowid
 	OnUpdate  bool   // MySQL stamps it with the time of each update
+	Collation string // of MySQL's text; it starts with the character set and an underscore
 }
 
 // Index is an index over Columns. One that goes on with an expression lists only the columns before it, and is not Unique.

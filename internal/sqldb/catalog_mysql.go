@@ -58,8 +58,9 @@ func (db *DB) describeMySQL(ctx context.Context, schema, name string) ([]*Table,
 	var column Column
 	var typeName, extra string
 	err = db.Each(ctx, `SELECT table_schema, table_name, column_name, data_type, column_type, is_nullable = 'YES',
-			COALESCE(NULLIF(column_default, 'NULL'), ''), LOWER(COALESCE(extra, '')) FROM information_schema.columns`+where+" ORDER BY ordinal_position", args,
-		[]any{&id[0], &id[1], &column.Name, &typeName, &column.Type, &column.Nullable, &column.Default, &extra},
+			COALESCE(NULLIF(column_default, 'NULL'), ''), LOWER(COALESCE(extra, '')), COALESCE(collation_name, '')
+			FROM information_schema.columns`+where+" ORDER BY ordinal_position", args,
+		[]any{&id[0], &id[1], &column.Name, &typeName, &column.Type, &column.Nullable, &column.Default, &extra, &column.Collation},
 		func() {
 			column.TypeID = mysqlTypeID(strings.ToLower(typeName), column.Type)
 			column.BaseID = column.TypeID

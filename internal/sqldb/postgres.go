@@ -30,7 +30,7 @@ var libpqVariables = map[string]string{
 
 // pinnedSettings make values read the same on every server, and keep a role's time-outs from ending a long read.
 var pinnedSettings = map[string]string{
-	"client_encoding": "UTF8", "datestyle": "ISO, MDY", "timezone": "UTC", "intervalstyle": "postgres",
+	"client_encoding": "UTF8", "datestyle": "ISO, MDY", "intervalstyle": "postgres",
 	"extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C", "standard_conforming_strings": "on",
 	"default_transaction_isolation": "read committed", "jit": "off",
 	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
@@ -201,6 +201,7 @@ func (d DSN) PostgresConfig() (*pgx.ConnConfig, error) {
 	for _, name := range []string{"keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "gssencmode", "fallback_application_name", "replication"} {
 		delete(config.RuntimeParams, name)
 	}
+	delete(config.RuntimeParams, "timezone") // see finishPinning
 	maps.Copy(config.RuntimeParams, pinnedSettings)
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "cdc"
@@ -213,11 +214,11 @@ func (d DSN) PostgresConfig() (*pgx.ConnConfig, error) {
 	return config, nil
 }
 
-// finishPinning sets what depends on the server.
+// finishPinning sets what depends on the server, and the zone: given at the start, that would hide the server's own.
 func finishPinning(ctx context.Context, conn *pgconn.PgConn) error {
 	var major int
 	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d", &major) // an unreadable version counts as old
-	var statements string
+	statements := "SET timezone = 'UTC';"
 	if major >= 14 {
 		statements += "SET idle_session_timeout = 0;"
 	}
