@@ -16,10 +16,11 @@ import (
 // Each call buffers its result on the server, and first reads the WAL again from the copy's restart position.
 const (
 	minSpan      = 4 << 20   // of WAL; less is not worth a second connection
-	probeSpan    = 8 << 20   // for the first call, which finds out how much of the WAL is published
+	probeSpan    = minSpan   // for the first call, which finds out how much the WAL yields
 	maxSpan      = 128 << 20 // bounds what the server buffers: a pair of calls covers two and a half at most
 	maxRereading = 3         // times a call's span; each costs about a tenth of streaming it, and a call saves three tenths
 	sparse       = 8 << 10   // bytes of WAL a message, past which streaming is as quick
+	maxYield     = 4         // bytes of messages for one of WAL, which holds values compressed
 )
 
 // slotCopy is a temporary copy of a slot, which goes with its wire.
@@ -34,6 +35,15 @@ func copySlot(ctx context.Context, wire *pg.Wire, slot, purpose string, publicat
 	literal := sqldb.Postgres.Literal
 	return c, pg.Ask(ctx, func(ctx context.Context) error {
 		_, err := wire.Run(ctx, fmt.Sprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true, 'pgoutput')", literal(slot), literal(c.name)), nil)
+		return err
+	})
+}
+
+// limitBuffer makes a call fail rather than fill the server's disk. Only a superuser may, and a limit that is set stays.
+func (c *slotCopy) limitBuffer(ctx context.Context) error {
+	return pg.Ask(ctx, func(ctx context.Context) error {
+		_, err := c.wire.Run(ctx, `SELECT set_config('temp_file_limit', '1GB', false)
+			WHERE current_setting('is_superuser') = 'on' AND current_setting('temp_file_limit') = '-1'`, nil)
 		return err
 	})
 }

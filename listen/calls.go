@@ -71,7 +71,10 @@ func (c *caller) copy(slot string) (*slotCopy, error) {
 	if err != nil {
 		return nil, err
 	}
-	copied, err := copySlot(c.ctx, wire, slot, "catch_up", []string{c.settings.Publication})
+	copied, err := copySlot(c.ctx, wire, slot, pg.CatchUpPurpose(c.settings.Slot), []string{c.settings.Publication})
+	if err == nil {
+		err = copied.limitBuffer(c.ctx)
+	}
 	if err != nil {
 		wire.Close()
 		return nil, err
@@ -124,8 +127,13 @@ func (c *caller) readPair(span uint64) (dense bool, err error) {
 // readAnswer records the current copy's answer, and reports whether it was dense enough to call again.
 // Few messages mean WAL that is not published, or a large transaction, which a call would buffer whole.
 func (c *caller) readAnswer(span uint64) (dense bool, err error) {
-	before := c.changes.messages
-	if err := c.read(c.current.wire, c.tend, nil); err != nil || c.arrived() {
+	before, bytesBefore := c.changes.messages, c.changes.bytes
+	err = c.read(c.current.wire, c.tend, nil)
+	if c.changes.bytes-bytesBefore > maxYield*max(span, minSpan) {
+		console.Debug("streaming from here on: the changes are far larger than their WAL, and a call buffers them on the server")
+		c.streamOnly = true
+	}
+	if err != nil || c.arrived() || c.streamOnly {
 		return false, err
 	}
 	slot, err := c.current.read(c.ctx, c.session)

@@ -36,7 +36,7 @@ func (r *recording) catchUp() error {
 
 // mayCatchUp leaves a failover slot to streaming: its copy would not wait for the standbys as it does.
 func (r *recording) mayCatchUp() bool {
-	return !r.settings.StreamOnly && !r.streamOnly && !r.slot.Failover && r.server.FreeSlots > 0
+	return !r.settings.StreamOnly && !r.streamOnly && !r.slot.Failover && r.server.FreeSlots > 0 && r.server.CanAdvanceSlots()
 }
 
 // worthLeavingStream wants room for several calls, since each change of route reads the WAL again too.

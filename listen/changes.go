@@ -34,6 +34,7 @@ type changes struct {
 	table                *table
 	event                codec.Event // valid until the next step; unset for a table that is filtered out
 	messages, keepalives int         // so far
+	bytes                uint64      // of those messages
 
 	described     map[uint32]shape
 	tables        map[uint32]*table
@@ -77,7 +78,7 @@ func (c *changes) next(wire *pg.Wire) (step, error) {
 }
 
 func (c *changes) decode(data []byte) (taken step, err error) {
-	c.messages++
+	c.messages, c.bytes = c.messages+1, c.bytes+uint64(len(data))
 	in := message{rest: data}
 	tag := in.byte()
 	if (tag == 'B') == c.inTransaction {

@@ -1,6 +1,7 @@
 package listen_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -57,6 +58,39 @@ func TestAckMovesASlotThatNobodyReads(t *testing.T) {
 	s.awaitConfirmed(batches[0].Events[0].Position.EndLSN)
 	s.wantHeld(batches[1].Events[0])
 	s.want(s.once(), "insert t id=2")
+}
+
+// Advancing the slot would fail this on an old minor release, such as the one of scripts/test --all.
+func TestMovingTheSlotKeepsTheCatalogThatAnOpenTransactionNeeds(t *testing.T) {
+	s := alone(t)
+	s.exec(keyed, "CREATE TABLE other (id int PRIMARY KEY)")
+	s.start()
+	granter, writer := s.Session(t), s.Session(t)
+	granter("BEGIN", "SELECT pg_current_xact_id()")
+	writer("BEGIN", "INSERT INTO t VALUES (42)")
+	granter("GRANT SELECT ON t TO PUBLIC", "COMMIT")
+	for id := range 3 {
+		s.exec("CHECKPOINT", fmt.Sprintf("INSERT INTO other VALUES (%d)", id))
+		batch := s.cdc.OK(s.again("--once")...).Batches()[0]
+		equal(t, "standard error", s.cdc.OK("ack", batch.Receipt).Stderr, "")
+		s.awaitConfirmed(batch.Events[0].Position.EndLSN)
+	}
+	writer("COMMIT")
+	s.exec("VACUUM pg_class")
+	s.want(s.once(), "insert t id=42")
+}
+
+func TestRunsFromCronFreeTheWAL(t *testing.T) {
+	s := alone(t)
+	s.exec(keyed)
+	s.start()
+	s.exec("INSERT INTO t VALUES (0)")
+	written := s.walEnd()
+	for id := 1; id <= 4; id++ {
+		s.exec("CHECKPOINT", fmt.Sprintf("INSERT INTO t VALUES (%d)", id))
+		s.cdc.OK("ack", s.cdc.OK(s.again("--once")...).Batches()[0].Receipt)
+	}
+	equal(t, "the slot has let go of the first write", s.value("SELECT "+s.ofSlot("restart_lsn >= '"+written+"'")), "t")
 }
 
 func TestAckWithoutTheServerLeavesTheSlotToTheNextRun(t *testing.T) {

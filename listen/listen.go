@@ -26,7 +26,7 @@ import (
 type listener struct {
 	onceGoal   uint64 // the end of the WAL when a --once run first reached the server
 	wasReady   bool
-	streamOnly bool   // the SQL route has failed
+	streamOnly bool   // the SQL route has failed, or would cost the server too much
 	confirmed  uint64 // the slot is known to be here or further
 	warnings
 }

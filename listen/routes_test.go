@@ -3,16 +3,30 @@ package listen_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
 	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+	"cdc/internal/pg"
 )
 
 const (
 	throughSQL = "caught up through SQL"
 	paired     = "a second call starts"
 )
+
+func withSQLRoute(t *testing.T, settings ...string) *source {
+	t.Helper()
+	s := alone(t, settings...)
+	version, err := strconv.Atoi(s.value("SHOW server_version_num"))
+	dbtest.Must(t, err)
+	if !(pg.Server{Version: version}).CanAdvanceSlots() {
+		t.Skipf("on release %d cdc only streams", version)
+	}
+	return s
+}
 
 // backlog writes some 20 MiB of WAL to t, in transactions of every kind.
 func (s *source) backlog(first int) {
@@ -25,7 +39,7 @@ func (s *source) backlog(first int) {
 }
 
 func TestBothRoutesGiveTheSameEventsThroughKills(t *testing.T) {
-	s := alone(t)
+	s := withSQLRoute(t)
 	s.exec(withDoc)
 	s.start("--allow", "all")
 	s.copySlot("witness")
@@ -58,7 +72,7 @@ func TestBothRoutesGiveTheSameEventsThroughKills(t *testing.T) {
 }
 
 func TestTheSQLRouteStopsWhereTheStreamWouldAndMovesTheSlotOnlyByFeedback(t *testing.T) {
-	s := alone(t)
+	s := withSQLRoute(t)
 	s.exec(withDoc)
 	s.start()
 	s.copySlot("witness")
@@ -72,7 +86,7 @@ func TestTheSQLRouteStopsWhereTheStreamWouldAndMovesTheSlotOnlyByFeedback(t *tes
 }
 
 func TestPairedCallsGiveTheSameEventsWhereTransactionsStraddleThem(t *testing.T) {
-	s := alone(t)
+	s := withSQLRoute(t)
 	s.exec(withDoc, "CREATE TABLE u (id int PRIMARY KEY)")
 	s.start("--allow", "all")
 	s.copySlot("witness")
@@ -94,7 +108,7 @@ func TestPairedCallsGiveTheSameEventsWhereTransactionsStraddleThem(t *testing.T)
 }
 
 func TestOneCopyDoesTheWorkWhereSlotsAreShort(t *testing.T) {
-	s := alone(t, "max_replication_slots=3")
+	s := withSQLRoute(t, "max_replication_slots=3")
 	s.exec(withDoc)
 	s.start()
 	s.backlog(1)
@@ -118,10 +132,23 @@ func TestABacklogIsStreamedOnRequestOrWithoutASpareSlot(t *testing.T) {
 }
 
 func TestABacklogIsStreamedWhenTheServerRefusesTheSQLRoute(t *testing.T) {
-	s := alone(t, "temp_file_limit=1MB", "work_mem=64kB")
+	s := withSQLRoute(t, "temp_file_limit=1MB", "work_mem=64kB")
 	s.exec(withDoc)
 	s.start()
 	s.backlog(1)
 	s.wantRebuilt(s.once("--verbose").Want(0, "streaming instead").Events(), "t", "id", "doc")
 	s.awaitNothingLeft()
+}
+
+func TestValuesThatWereCompressedInTheWALAreStreamedAfterOneCall(t *testing.T) {
+	s := withSQLRoute(t)
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)")
+	s.start()
+	s.exec(`DO $$ BEGIN FOR i IN 0..499 LOOP
+		INSERT INTO t SELECT g, repeat('compressible', 200) FROM generate_series(i * 100, i * 100 + 99) g; COMMIT;
+	END LOOP; END $$`)
+	s.exec("SELECT pg_logical_emit_message(true, 'filler', repeat('.', 20 << 20))")
+	result := s.once("--verbose").Want(0, "far larger than their WAL")
+	equal(t, "calls were paired", strings.Contains(result.Stderr, paired), false)
+	equal(t, "events", len(result.Events()), 50000)
 }

@@ -38,6 +38,8 @@ type evidence struct {
 	reader    *reader      // nil without one
 	oldest    *transaction // the oldest that stayed open between two looks, if any
 	advancing bool         // the confirmed position moved between them
+
+	throughCopy bool // cdc listen reads it through a temporary copy, or it is that copy
 }
 
 type diagnosis struct {
@@ -59,6 +61,8 @@ func (e evidence) diagnose() diagnosis {
 		}}
 	case e.reader == nil:
 		return e.alsoTransaction(e.withoutReader())
+	case e.throughCopy:
+		return diagnosis{reason: catchingUp, explanation: fmt.Sprintf("cdc listen, as %s, is catching up through a temporary copy of a slot", e.reader)}
 	case !slot.Physical && e.oldest != nil && (beingCreated(slot) || confirmedWal >= noticeableWal && confirmedWal > slot.LagBytes):
 		return e.behindTransaction()
 	case slot.LagBytes >= noticeableWal && e.advancing:

@@ -11,6 +11,7 @@ import (
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
+	"cdc/internal/pg"
 )
 
 type inspection struct {
@@ -81,6 +82,20 @@ func TestSlotWithoutReader(t *testing.T) {
 	}
 	cdc.Run("inspect", "--dsn", db.DSN(), "--slot", "typo").Want(2, "slot typo does not exist")
 	cdc.Run("inspect", "--dsn", db.DSN(), "--publication", "typo").Want(2, "publication typo does not exist")
+}
+
+func TestASlotThatIsReadThroughACopyIsNotCalledAbandoned(t *testing.T) {
+	t.Parallel()
+	cdc, db := cdctest.New(t), dbtest.NewPostgres(t).Database(t)
+	db.Exec(t, createSlot("behind"), createSlot("idle"), fillWAL(20))
+	db.Session(t)("SELECT pg_copy_logical_replication_slot('behind', 'cdc_" + pg.CatchUpPurpose("behind") + "_1', true)")
+	found := inspect(t, cdc, db.DSN())
+	if len(found.Problems) != 1 || !strings.Contains(found.Problems[0].Message, "slot idle") {
+		t.Errorf("want only the idle slot as a problem, got %+v", found.Problems)
+	}
+	if slot := inspect(t, cdc, db.DSN(), "--slot", "behind").Slots[0]; slot.Reason != "catching-up" || slot.Reader == nil {
+		t.Errorf("got %+v, want catching-up with a reader", slot)
+	}
 }
 
 func TestReaderThatDoesNotConfirm(t *testing.T) {

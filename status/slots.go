@@ -77,6 +77,7 @@ func observe(ctx context.Context, conn *pgx.Conn, server pg.Server, only string)
 	if err != nil {
 		return nil, err
 	}
+	every := slices.Clone(slots)
 	slots = slices.DeleteFunc(slots, func(slot pg.Slot) bool { return only != "" && slot.Name != only })
 	readers, err := collect[reader](ctx, conn, readersQuery, server.FlushLSN.String())
 	if err != nil {
@@ -96,10 +97,15 @@ func observe(ctx context.Context, conn *pgx.Conn, server pg.Server, only string)
 	for i, slot := range slots {
 		all[i] = evidence{slot: slot, oldest: oldest}
 		all[i].advancing = slices.ContainsFunc(later, func(now pg.Slot) bool { return now.Name == slot.Name && now.ConfirmedLSN > slot.ConfirmedLSN })
-		if r := slices.IndexFunc(readers, func(r reader) bool { return r.Pid == slot.ActivePID }); r >= 0 {
+		pid := slot.ActivePID
+		if c := slices.IndexFunc(every, func(other pg.Slot) bool { return other.CatchesUp(slot) }); c >= 0 && pid == 0 {
+			pid, all[i].throughCopy = every[c].ActivePID, true
+		}
+		all[i].throughCopy = all[i].throughCopy || slices.ContainsFunc(every, slot.CatchesUp)
+		if r := slices.IndexFunc(readers, func(r reader) bool { return r.Pid == pid }); r >= 0 {
 			all[i].reader = &readers[r]
-		} else if slot.ActivePID != 0 {
-			all[i].reader = &reader{Pid: slot.ActivePID}
+		} else if pid != 0 {
+			all[i].reader = &reader{Pid: pid}
 		}
 	}
 	return all, nil

@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,6 +19,9 @@ const (
 	cheapToRead = 16 << 20
 	maxUnfreed  = 768 << 20
 )
+
+// inUseFor is how long a slot may stay in use after its reader has left.
+const inUseFor = time.Second
 
 // Identity is the server and database as events name them.
 func (s Server) Identity() codec.Source {
@@ -56,17 +60,32 @@ func Confirm(ctx context.Context, dsn sqldb.DSN, source codec.Source, anchor Anc
 	if err := anchor.CheckPast(ctx, session, server, slot); err != nil {
 		return nil, err
 	}
-	for slot != nil && err == nil && uint64(slot.ConfirmedLSN) < to {
-		slot, err = session.Move(ctx, server, slot, anchor.Publication, to)
+	for movedAt := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		before := slot.ConfirmedLSN
+		switch slot, err = session.Move(ctx, server, slot, anchor.Publication, to); {
+		case slot == nil || err != nil || uint64(slot.ConfirmedLSN) >= to:
+			return slot, err
+		case slot.ConfirmedLSN > before:
+			movedAt = time.Now()
+		case time.Since(movedAt) > inUseFor:
+			return nil, cmp.Or[error](fault.Join(server.Faults()...), fault.Transient("slot %s takes no confirmation; it may be in use", slot.Name))
+		}
 	}
-	return slot, err
 }
 
-// Move confirms a slot that nobody is reading up to to, or a long way towards it. It returns the slot as it then is, nil if gone.
+// CanAdvanceSlots is false before the releases of May 2025. There, advancing a slot lets VACUUM remove
+// catalog rows that an open transaction is to be decoded with, which loses its changes or blocks the slot for good.
+func (s Server) CanAdvanceSlots() bool {
+	return s.Version%10000 >= map[int]int{14: 18, 15: 13, 16: 9, 17: 5}[s.Major()]
+}
+
+// Move confirms a slot that nobody is reading up to to, or as far towards it as it can. It returns the slot as it then is, nil if gone.
 func (s *Session) Move(ctx context.Context, server Server, slot *Slot, publication string, to uint64) (*Slot, error) {
-	if !worthAdvancing(slot, to) && len(server.Faults()) == 0 {
-		s.sendConfirmation(ctx, slot.Name, publication, to)
-		if _, moved, err := s.ReadState(ctx, slot.Name); err != nil || moved == nil || uint64(moved.ConfirmedLSN) >= to {
+	if !worthAdvancing(slot, to) || !server.CanAdvanceSlots() {
+		if len(server.Faults()) == 0 {
+			s.sendConfirmation(ctx, slot.Name, publication, to)
+		}
+		if _, moved, err := s.ReadState(ctx, slot.Name); err != nil || moved == nil || uint64(moved.ConfirmedLSN) >= to || !server.CanAdvanceSlots() {
 			return moved, err
 		}
 	}
@@ -80,6 +99,7 @@ func worthAdvancing(slot *Slot, to uint64) bool {
 }
 
 // Release frees the WAL that a slot holds behind its confirmed position, if that is worth reading it. It returns the slot as it then is.
+// It is only for a server that CanAdvanceSlots.
 func (s *Session) Release(ctx context.Context, slot *Slot) (*Slot, error) {
 	if held := slot.ConfirmedLSN - slot.RestartLSN; held <= cheapToRead || held >= maxUnfreed {
 		return slot, nil
@@ -104,13 +124,12 @@ func (s *Session) advance(ctx context.Context, name string, to uint64) (*Slot, e
 	defer cancel()
 	const query = `SELECT pg_replication_slot_advance(slot_name, $2::pg_lsn) FROM pg_catalog.pg_replication_slots
 		WHERE slot_name::text = $1 AND confirmed_flush_lsn <= $2::pg_lsn`
-	// A slot stays in use for a moment after its reader has left.
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		_, err := s.Exec(ctx, query, oneTrip, name, pglogrepl.LSN(to).String())
 		if err == nil {
 			return ReadSlot(ctx, s.Conn, name)
 		}
-		if Code(err) != ObjectInUse || time.Since(start) > time.Second {
+		if Code(err) != ObjectInUse || time.Since(start) > inUseFor {
 			return nil, sqldb.Classify(err)
 		}
 	}

@@ -26,3 +26,14 @@ func TestASlotThatIsCheapToReadIsAlwaysAdvanced(t *testing.T) {
 		t.Errorf("the bound is not at %d bytes", cheapToRead)
 	}
 }
+
+func TestOnlyMendedReleasesAdvanceSlots(t *testing.T) {
+	for _, first := range []int{140018, 150013, 160009, 170005} {
+		if (Server{Version: first - 1}).CanAdvanceSlots() || !(Server{Version: first}).CanAdvanceSlots() {
+			t.Errorf("%d is the first of its line that can", first)
+		}
+	}
+	if !(Server{Version: 180000}).CanAdvanceSlots() {
+		t.Error("every release of 18 can")
+	}
+}

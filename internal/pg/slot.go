@@ -2,6 +2,9 @@ package pg
 
 import (
 	"context"
+	"fmt"
+	"hash/crc32"
+	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -86,4 +89,16 @@ func (s *Slot) WhyInvalidated() string {
 		return words
 	}
 	return s.InvalidatedReason
+}
+
+func temporaryPrefix(purpose string) string { return "cdc_" + purpose + "_" }
+
+// CatchUpPurpose marks the temporary copies through which a slot is read. It is a hash, since a name has no room for another.
+func CatchUpPurpose(slot string) string {
+	return fmt.Sprintf("catch_up_%08x", crc32.ChecksumIEEE([]byte(slot)))
+}
+
+// CatchesUp reports whether this is such a copy of the other slot.
+func (s Slot) CatchesUp(other Slot) bool {
+	return s.Temporary && strings.HasPrefix(s.Name, temporaryPrefix(CatchUpPurpose(other.Name)))
 }

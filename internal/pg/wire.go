@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -83,7 +84,7 @@ func (w *Wire) PID() uint32 { return w.conn.PID() }
 
 // TemporarySlotName is a name that no other slot has.
 func (w *Wire) TemporarySlotName(purpose string) string {
-	return fmt.Sprintf("cdc_%s_%d", purpose, w.PID())
+	return temporaryPrefix(purpose) + strconv.Itoa(int(w.PID()))
 }
 
 // SetDeadline says when Next is to return Idle.
