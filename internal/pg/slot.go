@@ -38,6 +38,7 @@ type Slot struct {
 }
 
 // slotsQuery reads the columns that only later versions have through JSON, where a missing one is null.
+// PostgreSQL 16 calls every invalidated slot conflicting, but one whose WAL was removed has no restart position.
 const slotsQuery = `
 SELECT slot_name, slot_type = 'physical', COALESCE(plugin, ''), COALESCE(database, ''), temporary, COALESCE((later->>'two_phase')::bool, false),
 	COALESCE((later->>'failover')::bool, false), COALESCE(active_pid, 0), (later->>'inactive_since')::timestamptz,
@@ -45,7 +46,7 @@ SELECT slot_name, slot_type = 'physical', COALESCE(plugin, ''), COALESCE(databas
 	GREATEST(wal_end - COALESCE(confirmed_flush_lsn, restart_lsn), 0)::int8, GREATEST(wal_end - restart_lsn, 0)::int8,
 	(later->>'safe_wal_size')::int8, COALESCE(later->>'wal_status', ''),
 	COALESCE(later->>'invalidation_reason',
-		CASE WHEN (later->>'conflicting')::bool THEN 'recovery_conflict' WHEN later->>'wal_status' = 'lost' THEN 'wal_removed' ELSE '' END)
+		CASE WHEN (later->>'conflicting')::bool AND restart_lsn IS NOT NULL THEN 'recovery_conflict' WHEN later->>'wal_status' = 'lost' THEN 'wal_removed' ELSE '' END)
 FROM pg_catalog.pg_replication_slots s, to_jsonb(s) later,
 	(SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END) now(wal_end)`
 
