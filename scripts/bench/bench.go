@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -143,17 +142,23 @@ func count(path, marker string) (n int) {
 	}
 }
 
-// repeat returns the median time and the highest peak of -runs samples.
-func (b *bench) repeat(measure func() sample) sample {
-	samples := make([]sample, b.runs)
-	var peak int64
-	for i := range samples {
-		samples[i] = measure()
-		peak = max(peak, samples[i].peak)
+// trial measures one run of something.
+type trial func() sample
+
+// inTurns returns each trial's median time and highest peak over -runs rounds. Taking turns keeps a drift in the machine's speed out of the ratios.
+func (b *bench) inTurns(trials ...trial) []sample {
+	times, results := make([][]time.Duration, len(trials)), make([]sample, len(trials))
+	for range b.runs {
+		for i, measure := range trials {
+			measured := measure()
+			times[i] = append(times[i], measured.took)
+			results[i] = sample{percentile(times[i], 50), max(results[i].peak, measured.peak)}
+		}
 	}
-	slices.SortFunc(samples, func(x, y sample) int { return cmp.Compare(x.took, y.took) })
-	return sample{samples[len(samples)/2].took, peak}
+	return results
 }
+
+func (b *bench) repeat(measure trial) sample { return b.inTurns(measure)[0] }
 
 // typical returns the median of many runs of something short.
 func typical(measure func() time.Duration) time.Duration {

@@ -17,7 +17,7 @@ func (b *bench) peek() {
 		}
 		return measured
 	})
-	reportAtMost("`--summary` of "+b.bulkLoad().String(), summary.took, b.decodeAlone(s, b.bulkLoad().rows()), 2)
+	reportAtMost("`--summary` of "+b.bulkLoad().String(), summary.took, peer{decodingAlone, b.repeat(decodeAlone(s, b.bulkLoad().rows())).took}, 2)
 	reportMemory("peak memory", summary.peak, listenMemory)
 
 	s = b.newSource()

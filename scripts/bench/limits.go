@@ -17,9 +17,9 @@ func (b *bench) tenfold() {
 			ratio: fmt.Sprintf("%.2f×", float64(large.peak)/float64(small.peak)), target: formatSize(memory), met: large.peak <= memory,
 		}.print()
 	}
-	grows("`listen`", listenMemory, func(s *source, rows int) sample { return b.drain(s, rows, "") })
-	grows("`listen --stream-only`", listenMemory, func(s *source, rows int) sample { return b.drain(s, rows, "--stream-only") })
-	grows("`poll`", pollMemory, func(s *source, rows int) sample { return b.firstCopy(s.DSN(), "orders", rows, "") })
+	grows("`listen`", listenMemory, func(s *source, rows int) sample { return b.repeat(b.drain(s, rows, "")) })
+	grows("`listen --stream-only`", listenMemory, func(s *source, rows int) sample { return b.repeat(b.drain(s, rows, "--stream-only")) })
+	grows("`poll`", pollMemory, func(s *source, rows int) sample { return b.repeat(b.firstCopy(s.DSN(), "orders", rows, "")) })
 	grows("`poll`, one cursor value", 200*mib, b.pollTied)
 	grows("`poll --reconcile`, copy and comparison", reconcileMemory, func(s *source, rows int) sample {
 		copied, compared := b.reconcile(s.DSN(), rows)
@@ -70,9 +70,9 @@ func (b *bench) manyTables() {
 	s.markStart()
 	s.write(fmt.Sprintf(`DO $$ BEGIN FOR n IN 1..%d LOOP
 		EXECUTE format('INSERT INTO table_%%s VALUES (1, 1, now())', n); COMMIT; END LOOP; END $$`, tables))
-	reportCost("`listen`, a row in each", b.drain(s, tables, ""))
+	reportCost("`listen`, a row in each", b.repeat(b.drain(s, tables, "")))
 	reportCost("`listen --once`, idle", b.toFile(0, eventMarker, "%s --once", s.listen()))
-	reportCost("`listen --snapshot`", b.drain(s, tables, "--snapshot"))
+	reportCost("`listen --snapshot`", b.repeat(b.drain(s, tables, "--snapshot")))
 }
 
 func (b *bench) hugeBacklog() {

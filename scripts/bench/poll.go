@@ -16,19 +16,20 @@ const (
 	reconcileMemory = 300 * mib
 )
 
-// firstCopy measures a new capture, named "copy", that copies a table into a file.
-func (b *bench) firstCopy(dsn, table string, rows int, flags string) sample {
-	return b.repeat(func() sample {
+// firstCopy is a new capture, named "copy", that copies a table into a file.
+func (b *bench) firstCopy(dsn, table string, rows int, flags string) trial {
+	return func() sample {
 		b.removeCaptures()
 		return b.toFile(rows, eventMarker,
 			"cdc poll -c copy --dsn '%s' --table %s --cursor updated_at --format rows --once --auto-ack %s", dsn, table, flags)
-	})
+	}
 }
 
 // pollBeside reports the figures that every engine has.
-func (b *bench) pollBeside(dsn string, rows int, client peer, factor float64) {
-	plain := b.firstCopy(dsn, "orders", rows, "")
-	reportAtMost("first copy of "+formatCount(rows)+" rows", plain.took, client, factor)
+func (b *bench) pollBeside(dsn string, rows int, name string, client trial, factor float64) {
+	results := b.inTurns(client, b.firstCopy(dsn, "orders", rows, ""))
+	plain := results[1]
+	reportAtMost("first copy of "+formatCount(rows)+" rows", plain.took, peer{name, results[0].took}, factor)
 	reportMemory("peak memory", plain.peak, pollMemory)
 
 	// The rows were written moments ago. These runs close their range, as the passing of the overlap would.
@@ -44,13 +45,15 @@ func (b *bench) pollBeside(dsn string, rows int, client peer, factor float64) {
 }
 
 func (b *bench) reconcile(dsn string, rows int) (firstCopy, unchanged sample) {
-	firstCopy = b.firstCopy(dsn, "orders", rows, "--reconcile 1h")
-	return firstCopy, b.repeat(func() sample { return b.toFile(0, eventMarker, "cdc poll -c copy --once --reconcile 0s") })
+	results := b.inTurns(b.firstCopy(dsn, "orders", rows, "--reconcile 1h"), func() sample {
+		return b.toFile(0, eventMarker, "cdc poll -c copy --once --reconcile 0s")
+	})
+	return results[0], results[1]
 }
 
 func (b *bench) pollPostgres() {
 	s, rows := b.loaded(b.bulkLoad()), b.bulkLoad().rows()
-	b.pollBeside(s.DSN(), rows, b.psqlCopy(s, rows), 1)
+	b.pollBeside(s.DSN(), rows, psqlName, b.psqlCopy(s, rows), 1)
 	reportMemory("peak memory when all rows share one cursor value", b.pollTied(s, rows).peak, tiedMemory)
 }
 
@@ -58,10 +61,10 @@ func (b *bench) pollPostgres() {
 func (b *bench) pollTied(s *source, rows int) sample {
 	// An unlogged table adds nothing to the WAL that other benchmarks read.
 	check(s.Run("CREATE UNLOGGED TABLE tied (LIKE orders INCLUDING ALL)"))
-	b.firstCopy(s.DSN(), "tied", 0, "")
+	b.firstCopy(s.DSN(), "tied", 0, "")()
 	check(s.Run("INSERT INTO tied SELECT id, customer_id, status, total, paid, note, attrs, now() FROM orders", "ANALYZE tied"))
 	streamed := b.toFile(rows, eventMarker, "cdc poll -c copy --format rows --once --auto-ack")
-	copied := b.firstCopy(s.DSN(), "tied", rows, "")
+	copied := b.firstCopy(s.DSN(), "tied", rows, "")()
 	check(s.Run("DROP TABLE tied"))
 	return sample{streamed.took, max(streamed.peak, copied.peak)}
 }
@@ -78,10 +81,10 @@ func (b *bench) pollSQLite() {
 			json_object('n', value %% 7, 'tag', 'web'), strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', ((value - %[1]d) / 1000.0) || ' seconds')
 		FROM generate_series(1, %[1]d);
 		CREATE INDEX orders_updated ON orders (updated_at, id)`, rows))
-	client := b.repeat(func() sample {
+	client := func() sample {
 		return b.toFile(rows, `"customer_id":`, "sqlite3 -json orders.sqlite 'SELECT * FROM orders'")
-	})
-	b.pollBeside("orders.sqlite", rows, peer{"sqlite3 -json", client.took}, 1.5)
+	}
+	b.pollBeside("orders.sqlite", rows, "sqlite3 -json", client, 1.5)
 }
 
 func (b *bench) pollMariaDB() {
@@ -101,11 +104,11 @@ func (b *bench) pollMariaDB() {
 	}
 	host, port, err := net.SplitHostPort(db.Addr)
 	check(err)
-	client := b.repeat(func() sample {
+	client := func() sample {
 		return b.toFile(rows, `"customer_id":`, `mariadb --no-defaults -h %s -P %s -u root --quick --batch --raw -N %s -e "SELECT JSON_OBJECT(%s) FROM orders"`,
 			host, port, db.Name, strings.Join(pairs, ", "))
-	})
-	b.pollBeside(db.DSN(), rows, peer{"mariadb with JSON_OBJECT", client.took}, 1.5)
+	}
+	b.pollBeside(db.DSN(), rows, "mariadb with JSON_OBJECT", client, 1.5)
 }
 
 // reread follows a table that is being written, with 20 polls to an overlap, and asks the server how many rows it read.

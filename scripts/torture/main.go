@@ -66,6 +66,7 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("torture: ")
 	var opts options
+	flag.CommandLine = flag.NewFlagSet("torture", flag.ExitOnError) // without those that the test libraries add
 	flag.Uint64Var(&opts.seed, "seed", rand.Uint64N(1e9), "the first trial's seed; each later trial has the next")
 	flag.IntVar(&opts.faults, "faults", 1000, "inject this many faults")
 	flag.DurationVar(&opts.limit, "time", 30*time.Minute, "inject no more after this long")
