@@ -146,9 +146,11 @@ type dsnURL struct {
 }
 
 var (
-	hostList        = regexp.MustCompile(`^(?:(?:\[[^\]]*\]|[^:,@\[\]]*)(?::\d*)?(?:,|$))*$`)
-	firstParameter  = regexp.MustCompile(`^(?:[^:@/?]*(?::\d*)?|[^@/?]*@[^@/?]*)(?:/[^@?]*)?\?[A-Za-z_]+=`)
-	reservedInLogin = "a password or user name in a URL must spell / ? # @ % as %2F %3F %23 %40 %25"
+	hostList       = regexp.MustCompile(`^(?:(?:\[[^\]]*\]|[^:,@\[\]]*)(?::\d*)?(?:,|$))*$`)
+	firstParameter = regexp.MustCompile(`^(?:[^:@/?]*(?::\d*)?|[^@/?]*@[^@/?]*)(?:/[^@?]*)?\?[A-Za-z_]+=`)
+	// What reads as a password, or as a port, and then parameters with an @ could all be one password.
+	mayEndInParameter = regexp.MustCompile(`(?s)^[^:@/?]*:(?:[^@?]*@[^?]*\?.*@|[^?]*\?.*@[^&]*/)`)
+	reservedInLogin   = "a password or user name in a URL must spell / ? # @ % as %2F %3F %23 %40 %25"
 )
 
 func splitURL(driver Driver, text string) (dsnURL, error) {
@@ -156,6 +158,9 @@ func splitURL(driver Driver, text string) (dsnURL, error) {
 	// People paste passwords unescaped, so the login runs to the last @ that is not in a parameter.
 	searched := rest
 	if prefix := firstParameter.FindString(rest); prefix != "" {
+		if mayEndInParameter.MatchString(rest) {
+			return dsnURL{}, malformed(driver, "an @ in a parameter could also end a password; there too, "+reservedInLogin)
+		}
 		searched = prefix
 	}
 	var parts dsnURL
