@@ -27,7 +27,7 @@ var (
 
 // ParseDSN reads a DSN. Without a driver's name, the DSN's form tells it. An empty text stands for libpq's variables.
 func ParseDSN(driverName, text string) (DSN, error) {
-	text = unquote(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
+	text = unwrap(text)
 	if strings.Contains(text, "\x00") {
 		return DSN{}, fault.New(fault.Usage, "the DSN holds a NUL byte")
 	}
@@ -40,7 +40,7 @@ func ParseDSN(driverName, text string) (DSN, error) {
 		return DSN{}, err
 	}
 	// Later runs have only the stored form, which must lead to the same place.
-	if stored, err := parseAs(driver, dsn.redacted); err != nil || stored.redacted != dsn.redacted || stored.hasPassword {
+	if stored, err := parseAs(driver, unwrap(dsn.redacted)); err != nil || stored.redacted != dsn.redacted || stored.hasPassword {
 		return DSN{}, malformed(driver, "its user, address or a parameter holds a character that does not belong there")
 	}
 	return dsn, nil
@@ -78,8 +78,9 @@ func (d Driver) PasswordHint() string {
 	return "put the password in PGPASSWORD or ~/.pgpass"
 }
 
-// unquote drops the quotes that an environment file leaves around a value.
-func unquote(text string) string {
+// unwrap drops the mark, spaces and quotes that an environment file leaves around a value.
+func unwrap(text string) string {
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
 	if len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
 		return strings.TrimSpace(text[1 : len(text)-1])
 	}

@@ -123,7 +123,7 @@ func FuzzPassword(f *testing.F) {
 
 func FuzzDSN(f *testing.F) {
 	clearLibpqVariables(f)
-	for _, seed := range []string{"postgres://r:p@a:1,b/d?x=y", "host=a dbname='b'", "r:p@tcp(a)/d?tls=true", "mysql://r@a/d", "file:a%20b?x", os.DevNull} {
+	for _, seed := range []string{"postgres://r:p@a:1,b/d?x=y", "host=a dbname='b'", "r:p@tcp(a)/d?tls=true", "mysql://r@a/d", "mysql:// r@", "file:a%20b?x", os.DevNull} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
