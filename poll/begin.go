@@ -113,7 +113,7 @@ func (p *poller) openLedger(changes []byte) (err error) {
 	}
 	consequence := "recent rows are sent again"
 	if p.state.Complete {
-		consequence = "every row is sent again, and rows deleted since the last reconcile remain at the destination"
+		consequence = "every row is sent again, and " + lostDeletes
 	}
 	console.Warn(fmt.Sprintf("%v; %s", err, consequence))
 	p.state.ReconciledAt, p.run.reconciled = time.Time{}, false
@@ -142,10 +142,12 @@ func (p *poller) newState() error {
 	return p.newLedger()
 }
 
+const lostDeletes = "rows deleted since the last reconcile remain at the destination"
+
 // warnOfLostDeletes is for where a reconcile's ledger is given up.
 func (p *poller) warnOfLostDeletes() {
 	if p.settings.Reconcile != nil {
-		console.Warn("rows deleted since the last reconcile remain at the destination")
+		console.Warn(lostDeletes)
 	}
 }
 

@@ -187,8 +187,8 @@ func (c *column) convert(text []byte, typeID uint32) (cell, error) {
 
 // checkLabels refuses what MySQL would take for another label. The server refuses the rest.
 func (c *column) checkLabels(text string) error {
+	_, isNumber := parseDecimal([]byte(strings.TrimSpace(text)))
 	for label := range strings.SplitSeq(text, ",") {
-		_, isNumber := parseDecimal([]byte(strings.TrimSpace(text)))
 		switch {
 		case strings.Contains(c.declared, "'"+label+"'"):
 		case isNumber:

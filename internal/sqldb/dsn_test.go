@@ -97,7 +97,6 @@ func TestAMalformedDSNShowsNoPassword(t *testing.T) {
 	}
 }
 
-// FuzzPassword puts any password, unescaped, into each form.
 func TestAPasswordThatCouldBeParametersIsRefusedUnshown(t *testing.T) {
 	for _, text := range []string{"postgres://r:12?a=Zq7@db/shop", "mysql://r:x@y?a=Zq7@db"} {
 		if _, err := ParseDSN("", text); err == nil || !strings.Contains(err.Error(), "%40") || strings.Contains(err.Error(), "Zq7") {
@@ -106,6 +105,7 @@ func TestAPasswordThatCouldBeParametersIsRefusedUnshown(t *testing.T) {
 	}
 }
 
+// FuzzPassword puts any password, unescaped, into each form.
 func FuzzPassword(f *testing.F) {
 	clearLibpqVariables(f)
 	for _, seed := range []string{"", "@", "/?a=", "%", "' ", ")/", "#:", "@?A=", "@x/y?a=\n"} {
