@@ -62,7 +62,7 @@ func NewMySQL(t testing.TB, engine Engine, settings ...string) *MySQLServer {
 }
 
 func (m *MySQLServer) installMariaDB() (err error) {
-	if m.program, err = SystemProgram("mariadbd", "mariadb-server"); err != nil {
+	if m.program, err = SystemProgram("mariadbd", "mariadb-server-core"); err != nil {
 		return err
 	}
 	m.flags = append(m.flags, "--innodb-log-file-size=32M")

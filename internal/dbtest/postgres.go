@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -55,8 +57,35 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 		if err != nil {
 			return err
 		}
-		return p.Configure(slices.Concat(postgresDefaults, settings)...)
+		plugins, err := allowWal2json()
+		if err != nil {
+			return err
+		}
+		return p.Configure(slices.Concat(postgresDefaults, plugins, settings)...)
 	})
+}
+
+// HasPostgresSetting reports whether the PostgreSQL under test knows a setting. One that it does not know keeps it from starting.
+func HasPostgresSetting(name string) (bool, error) {
+	described, err := postgresSettings()
+	return strings.Contains("\n"+described, "\n"+name+"\t"), err
+}
+
+var postgresSettings = sync.OnceValues(func() (string, error) {
+	program, err := PostgresProgram("postgres")
+	if err != nil {
+		return "", err
+	}
+	described, err := exec.Command(program, "--describe-config").Output()
+	return string(described), err
+})
+
+// allowWal2json returns the setting that recent minor releases need before a slot may use wal2json, our oracle and peer.
+func allowWal2json() ([]string, error) {
+	if known, err := HasPostgresSetting("output_plugin_libraries"); !known {
+		return nil, err
+	}
+	return []string{"output_plugin_libraries=pgoutput, test_decoding, wal2json"}, nil
 }
 
 // NewPostgres starts a server that belongs to one test.
