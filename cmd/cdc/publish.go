@@ -32,6 +32,8 @@ CDC_BROKER_PASSWORD.
 			&cli.StringFlag{Name: "creds", Usage: "NATS: log in with the JWT and seed in `FILE`", TakesFile: true, Destination: &opts.Credentials},
 			&cli.StringFlag{Name: "nkey", Usage: "NATS: log in with the seed in `FILE`", TakesFile: true, Destination: &opts.NKey},
 			choiceFlag("sasl", "Kafka: log in by `MECHANISM`: plain (the default with a user), scram-sha-256 or scram-sha-512", &opts.SASL, "plain", "scram-sha-256", "scram-sha-512"),
+			choiceFlag("compression", "Kafka: compress with `CODEC`: snappy (the default), gzip, lz4, zstd or none", &opts.Compression, "snappy", "gzip", "lz4", "zstd", "none"),
+			maxMessageFlag(&opts.MaxMessage),
 			retryForFlag(&opts.RetryFor),
 			maxLineFlag(&opts.MaxLine),
 		},
@@ -39,4 +41,10 @@ CDC_BROKER_PASSWORD.
 			return publish.Run(c.Context, os.Stdin, os.Stdout, opts)
 		},
 	}
+}
+
+func maxMessageFlag(target *int64) cli.Flag {
+	flag := sizeFlag("max-message", "Kafka: the topics take messages of up to `SIZE`", target)
+	flag.DefaultText = "each topic's max.message.bytes"
+	return flag
 }

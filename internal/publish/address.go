@@ -90,6 +90,10 @@ func parseAddress(opts Options) (address, error) {
 		return address{}, fault.New(fault.Usage, "--creds and --nkey are two ways to log in").Hint("leave out --nkey: a credentials file holds its own seed")
 	case !to.kafka && opts.SASL != "":
 		return address{}, fault.New(fault.Usage, "--sasl is for Kafka").Hint("for NATS: --to nats://user@host:4222, --creds or --nkey")
+	case !to.kafka && (opts.Compression != "" || opts.MaxMessage != 0):
+		return address{}, fault.New(fault.Usage, "--compression and --max-message are for Kafka").Hint("leave them out: NATS sets both on the server")
+	case opts.MaxMessage != 0 && (opts.MaxMessage < minMessageLimit || opts.MaxMessage > maxMessageLimit):
+		return address{}, fault.New(fault.Usage, "--max-message must lie between 512B and 96MiB")
 	}
 	var err error
 	to.tls, err = opts.TLS.config()

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -20,34 +18,32 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/batchline"
-	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
-const (
-	// byKey, as a record's partition, leaves the choice to its key.
-	byKey = -1
-	// defaultMessageLimit is Kafka's own, for a user who may not read a topic's settings.
-	defaultMessageLimit = 1048588
-	// recordOverhead is more than the framing of a record batch with one record.
-	recordOverhead = 128
-	// maxMessageLimit leaves room in the 100 MiB that a broker takes in one request.
-	maxMessageLimit = 96 << 20
-)
+// byKey, as a record's partition, leaves the choice to its key.
+const byKey = -1
+
+// compressions are the choices of --compression.
+var compressions = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
 
 // kafkaBroker publishes through an idempotent producer, which keeps a partition in order through its retries.
 type kafkaBroker struct {
 	client   *kgo.Client
 	patience time.Duration
-	limits   sync.Map // from a topic to its max.message.bytes, an int32; the client reads it too
+	limits   *messageLimits
 }
 
 func connectKafka(ctx context.Context, to address, opts Options) (*kafkaBroker, error) {
-	b := &kafkaBroker{patience: opts.RetryFor}
+	b := &kafkaBroker{patience: opts.RetryFor, limits: &messageLimits{given: opts.MaxMessage}}
 	options := []kgo.Opt{
 		kgo.SeedBrokers(to.hosts...), kgo.ClientID("cdc"), kgo.DialTimeout(answerTimeout), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.MetadataMinAge(250 * time.Millisecond),
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitioner)), kgo.ProducerBatchMaxBytesFn(b.messageLimit),
+		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitioner)), kgo.ProducerBatchMaxBytesFn(b.limits.batchBytes),
+		kgo.ProducerBatchCompression(compressions[cmp.Or(opts.Compression, "snappy")], kgo.NoCompression()),
 	}
 	if to.tls != nil {
 		options = append(options, kgo.DialTLSConfig(to.tls))
@@ -92,12 +88,6 @@ func partitioner(topic string) func(*kgo.Record, int) int {
 }
 
 func (b *kafkaBroker) close() { b.client.Close() }
-
-func (b *kafkaBroker) messageLimit(topic string) int32 {
-	limit, _ := b.limits.Load(topic)
-	size, _ := limit.(int32)
-	return cmp.Or(size, defaultMessageLimit)
-}
 
 func (b *kafkaBroker) send(ctx context.Context, messages []message) error {
 	// Every record is checked before any is sent, so that none overtakes one that cannot go.
@@ -144,8 +134,9 @@ func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origin
 			if errors.Is(err, context.Canceled) {
 				canceled = err // a later answer may hold the cause
 			} else if err != nil {
-				return origins[i].rejected(err)
+				return b.refusal(origins[i], err)
 			}
+			silence.Reset(b.patience + answerTimeout) // a slow broker is not a silent one
 		case <-interrupted:
 			return ctx.Err()
 		case <-silence.C:
@@ -156,14 +147,24 @@ func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origin
 	return canceled
 }
 
+// refusal explains the broker's answer to a record.
+func (b *kafkaBroker) refusal(m message, answer error) error {
+	if errors.Is(answer, kerr.MessageTooLarge) {
+		return b.limits.overestimated(m, answer)
+	}
+	return m.rejected(answer)
+}
+
 // records returns one record for each partition that holds earlier or later changes of the event's rows.
 func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, error) {
 	truncates := m.event.Operation == codec.Truncate
 	var partitions int
-	if _, known := b.limits.Load(m.subject); !known || truncates {
+	if !b.limits.known(m.subject) || truncates {
 		if err := batchline.Retry(ctx, b.patience, func() (err error) {
-			partitions, err = b.describe(ctx, m)
-			return err
+			if partitions, err = b.countPartitions(ctx, m); err != nil {
+				return err
+			}
+			return b.limits.learn(ctx, b.client, m)
 		}); err != nil {
 			return nil, err
 		}
@@ -187,10 +188,8 @@ func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, er
 		add(m.event.Key(), byKey)
 	}
 	for _, record := range records {
-		size, limit := len(record.Key)+len(record.Value)+len(m.event.ID)+recordOverhead, int(b.messageLimit(m.subject))
-		if size > limit {
-			return nil, m.rejected(fmt.Errorf("its %d bytes are over the topic's limit of %d", size, limit)).
-				Hint("kafka-configs.sh --bootstrap-server HOST --alter --topic %s --add-config max.message.bytes=%d", m.subject, 2*size)
+		if err := b.limits.check(m, record); err != nil {
+			return nil, err
 		}
 	}
 	return records, nil
@@ -219,8 +218,8 @@ func appendString(dst []byte, text string) []byte {
 	return append(dst, quoted...)
 }
 
-// describe learns a topic's message limit, and returns its number of partitions. It never creates the topic.
-func (b *kafkaBroker) describe(ctx context.Context, m message) (int, error) {
+// countPartitions asks for a topic's number of partitions. It never creates the topic.
+func (b *kafkaBroker) countPartitions(ctx context.Context, m message) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	request := kmsg.NewPtrMetadataRequest()
@@ -237,20 +236,5 @@ func (b *kafkaBroker) describe(ctx context.Context, m message) (int, error) {
 	case err != nil:
 		return 0, m.rejected(err)
 	}
-
-	const setting = "max.message.bytes"
-	ask := kmsg.NewPtrDescribeConfigsRequest()
-	ask.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: m.subject, ConfigNames: []string{setting}}}
-	limit := defaultMessageLimit
-	if settings, err := ask.RequestWith(ctx, b.client); err != nil {
-		console.Debug(fmt.Sprintf("cannot read %s of %s: %v", setting, m.subject, err))
-	} else if len(settings.Resources) == 1 {
-		for _, config := range settings.Resources[0].Configs {
-			if config.Name == setting && config.Value != nil {
-				limit, _ = strconv.Atoi(*config.Value)
-			}
-		}
-	}
-	b.limits.LoadOrStore(m.subject, int32(min(limit, maxMessageLimit)))
 	return len(metadata.Topics[0].Partitions), nil
 }

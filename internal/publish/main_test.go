@@ -82,6 +82,8 @@ func TestWrongFlagsAreNamedWithoutThePassword(t *testing.T) {
 		"is no template":     {"--to", "nats://" + nobody, "--subject", "cdc.{operation}"},
 		"letters, digits":    {"--to", "kafka://" + nobody, "--topic", "cdc/{table}"},
 		"--sasl is for":      {"--to", "nats://" + nobody, "--sasl", "PLAIN"},
+		"are for Kafka":      {"--to", "nats://" + nobody, "--compression", "zstd"},
+		"must lie between":   {"--to", "kafka://" + nobody, "--max-message", "1GiB"},
 		"--creds and":        {"--to", "kafka://" + nobody, "--creds", "x"},
 		"no such file":       {"--to", "tls://" + nobody, "--tls-ca", "missing.pem"},
 		"two ways":           {"--to", "nats://" + nobody, "--creds", "x", "--nkey", "y"},

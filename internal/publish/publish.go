@@ -24,6 +24,8 @@ type Options struct {
 	Credentials string // NATS: a file with a user's JWT and seed
 	NKey        string // NATS: a file with a seed
 	SASL        string // Kafka: the mechanism
+	Compression string // Kafka: the codec
+	MaxMessage  int64  // Kafka: the topics' limit; 0 asks the broker
 }
 
 // answerTimeout is how long a broker may take over one answer before it counts as lost.
