@@ -59,9 +59,9 @@ func TestStoredPollGoesOnWhereItStopped(t *testing.T) {
 func TestNewerFormatIsRefusedAndLeftUntouched(t *testing.T) {
 	cdc := restore(t, "v1")
 	const contents = "cd captures && find . -type f | sort | xargs cksum"
-	before := cdc.Shell(`sed -i 's/"Version": 1/"Version": 2/' captures/*/capture.json; ` + contents).Want(0).Stdout
+	before := cdc.Shell(`sed -i 's/"Version": 1/"Version": 99/' captures/*/capture.json; ` + contents).Want(0).Stdout
 	for _, command := range []string{"listen -c orders --once", "poll -c products --once", "read -c orders --once", "status -c orders", "reset -c orders --delete --yes", "ack < orders.batch.ndjson"} {
-		cdc.Shell("cdc "+command).Want(2, "format version 2", "upgrade cdc")
+		cdc.Shell("cdc "+command).Want(2, "format version 99", "upgrade cdc")
 	}
 	if after := cdc.Shell(contents).Want(0).Stdout; after != before {
 		t.Fatalf("the files were\n%s\nand are\n%s", before, after)
