@@ -35,14 +35,9 @@ func Connect(ctx context.Context, dsn sqldb.DSN) (*Session, error) {
 		_ = conn.Exec(ctx, "SET client_connection_check_interval = '500ms'").Close() // not every platform has it
 		return pin(ctx, conn)
 	}
-	config.RuntimeParams["jit"] = "off"
 	s := &Session{config: config.Copy()}
+	s.config.ValidateConnect = nil // a wire goes to the address that this session took
 
-	for _, fallback := range config.Fallbacks {
-		if config.ValidateConnect == nil && (fallback.Host != config.Host || fallback.Port != config.Port) {
-			config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
-		}
-	}
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := s.config.DialFunc(ctx, network, address)
 		if s.Conn == nil {

@@ -41,7 +41,7 @@ type Index struct {
 // Tables describes every table and view that the user can see, ordered by schema and name, but not the system's.
 // On MySQL these are the ones in the DSN's database, if it names one.
 func (db *DB) Tables(ctx context.Context) ([]*Table, error) {
-	tables, err := db.describe(ctx, "", "")
+	tables, err := engines[db.Driver].describe(ctx, db, "", "")
 	slices.SortFunc(tables, func(a, b *Table) int {
 		return strings.Compare(a.Schema+"\x00"+a.Name, b.Schema+"\x00"+b.Name)
 	})
@@ -54,22 +54,11 @@ func (db *DB) Table(ctx context.Context, schema, name string) (*Table, error) {
 	if name == "" {
 		return nil, nil
 	}
-	tables, err := db.describe(ctx, schema, name)
+	tables, err := engines[db.Driver].describe(ctx, db, schema, name)
 	if err != nil || len(tables) == 0 {
 		return nil, err
 	}
 	return tables[0], nil
-}
-
-// describe reads one table, or all if name is empty.
-func (db *DB) describe(ctx context.Context, schema, name string) ([]*Table, error) {
-	switch db.Driver {
-	case Postgres:
-		return db.describePostgres(ctx, schema, name)
-	case MySQL:
-		return db.describeMySQL(ctx, schema, name)
-	}
-	return db.describeSQLite(ctx, schema, name)
 }
 
 // Column finds a column by its exact name, else by the only one that differs in letter case. It returns nil if there is none.

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (c *Column) IsInteger() bool {
 // CanBeCursor reports whether the driver can poll by the column: a time or a number, and on SQLite, which has no type for times, also text.
 func (d Driver) CanBeCursor(c *Column) bool {
 	return c.IsTime() || c.IsInteger() ||
-		!c.Array && (c.BaseID == pgtype.NumericOID || c.BaseID == pgtype.Float8OID || d == SQLite && c.BaseID == pgtype.TextOID)
+		!c.Array && (c.BaseID == pgtype.NumericOID || c.BaseID == pgtype.Float8OID || engines[d].syntax().timesAreText && c.BaseID == pgtype.TextOID)
 }
 
 // Cursors ranks the columns that could be a table's cursor, best first: the usual names, then timestamps, then integers.
@@ -59,4 +60,66 @@ func (d Driver) Cursors(table *Table) []*Column {
 	}
 	slices.SortStableFunc(ranked, func(a, b *Column) int { return rank(a) - rank(b) })
 	return ranked
+}
+
+// CursorFit says how far a column can be trusted to move with every write.
+type CursorFit int
+
+// The fits, worst first.
+const (
+	NoCursor        CursorFit = iota
+	InsertsOnly               // a serial number, which no update moves
+	NamedAsCursor             // its name suggests it, but only the application keeps that promise
+	StampedByServer           // the server sets it at each insert and update, and it is never null
+)
+
+var (
+	updateName  = regexp.MustCompile(`(?i)updated|modified|changed|last_?update|version`)
+	counterName = regexp.MustCompile(`(?i)version`)
+)
+
+// TracksUpdates guesses whether the column is meant to move with every write, as one like created_at is not.
+func (c *Column) TracksUpdates() bool {
+	return c.OnUpdate || updateName.MatchString(c.Name) && !strings.HasSuffix(strings.ToLower(c.Name), "by")
+}
+
+// NamesCounter guesses whether a cursor of this name counts writes, where others hold their time.
+func NamesCounter(name string) bool { return counterName.MatchString(name) }
+
+// GuessCursor picks the table's best cursor, and says how good it is. Only one that is StampedByServer is plainly safe
+// without --reconcile. The column is nil with NoCursor.
+func (d Driver) GuessCursor(table *Table) (*Column, CursorFit) {
+	var best *Column
+	bestFit := NoCursor
+	for _, column := range d.Cursors(table) {
+		if fit := column.cursorFit(); fit > bestFit {
+			best, bestFit = column, fit
+		}
+	}
+	return best, bestFit
+}
+
+func (c *Column) cursorFit() CursorFit {
+	switch {
+	case c.OnUpdate && !c.Nullable && strings.Contains(strings.ToLower(c.Default), "current_timestamp"):
+		return StampedByServer
+	case c.TracksUpdates():
+		return NamedAsCursor
+	case c.Serial:
+		return InsertsOnly
+	}
+	return NoCursor
+}
+
+// PagingKey is the key by which the table can be read in pages: the primary key, else a unique one without nulls. It is nil if there is none.
+func (t *Table) PagingKey() []string {
+	if len(t.Key) > 0 {
+		return t.Key
+	}
+	for _, index := range t.Indexes {
+		if index.Unique && !slices.ContainsFunc(index.Columns, func(name string) bool { return t.Column(name).Nullable }) {
+			return index.Columns
+		}
+	}
+	return nil
 }

@@ -4,13 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"path/filepath"
-
-	"github.com/jackc/pgx/v5/stdlib"
+	"net"
+	"time"
 
 	"cdc/codec"
-	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
@@ -19,7 +16,7 @@ type DB struct {
 	*sql.DB
 	Driver Driver
 
-	path string // SQLite's file
+	dsn DSN
 }
 
 // OpenSource connects for reading. It never creates a SQLite file.
@@ -29,78 +26,43 @@ func (d DSN) OpenSource(ctx context.Context) (*DB, error) { return d.open(ctx, f
 func (d DSN) OpenDestination(ctx context.Context) (*DB, error) { return d.open(ctx, true) }
 
 func (d DSN) open(ctx context.Context, writable bool) (*DB, error) {
-	pool, err := d.pool(writable)
-	if err != nil {
-		return nil, err
-	}
-	// SQLite reads nothing until asked, and MySQL's driver sets no limit on its handshake.
-	probe := "SELECT 1"
-	if d.Driver == SQLite {
-		probe = "PRAGMA schema_version"
-	}
-	limited, cancel := context.WithTimeout(ctx, 2*connectTimeout)
-	defer cancel()
-	if _, err = pool.ExecContext(limited, probe); err == nil {
-		return &DB{DB: pool, Driver: d.Driver, path: d.path}, nil
-	}
-	_ = pool.Close()
+	pool, err := engines[d.Driver].open(ctx, d, writable)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fault.Transient("%s does not answer: %w", d, err)
+		return nil, fault.Transient("%s does not answer: %w", d, oneLine{err})
 	}
-	if d.Driver == SQLite {
-		err = fmt.Errorf("%s: %w", d.path, err)
+	if err != nil {
+		return nil, Classify(err)
 	}
-	err = Classify(err)
-	if known, ok := errors.AsType[*fault.Error](err); ok && d.Driver == SQLite && known.Status == fault.Usage {
-		return nil, known.Hint("ls -l %s*", console.ShellWord(d.path))
-	}
-	return nil, err
+	return &DB{DB: pool, Driver: d.Driver, dsn: d}, nil
 }
 
-func (d DSN) pool(writable bool) (*sql.DB, error) {
-	switch d.Driver {
-	case Postgres:
-		config, err := d.PostgresConfig()
-		if err != nil {
-			return nil, err
-		}
-		if !writable {
-			config.RuntimeParams["default_transaction_read_only"] = "on"
-		}
-		return sql.OpenDB(stdlib.GetConnector(*config)), nil
-	case MySQL:
-		connector, err := d.mysqlConnector(writable)
-		if err != nil {
-			return nil, err
-		}
-		return sql.OpenDB(connector), nil
-	}
-	if err := d.checkFile(writable); err != nil {
+// DSN is the one that the database was opened with.
+func (db *DB) DSN() DSN { return db.dsn }
+
+const connectTimeout = 10 * time.Second
+
+// dialer notices within half a minute that a host has gone.
+func dialer(timeout time.Duration) *net.Dialer {
+	return &net.Dialer{Timeout: timeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}}
+}
+
+// connected makes a new pool connect by running a statement, and closes it if that fails.
+// The time limit is for MySQL's driver, which sets none on its handshake.
+func connected(ctx context.Context, pool *sql.DB, statement string) (*sql.DB, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
+	defer cancel()
+	if _, err := pool.ExecContext(ctx, statement); err != nil {
+		_ = pool.Close()
 		return nil, err
 	}
-	mode := "mode=ro"
-	if writable {
-		mode = "mode=rwc&_txlock=immediate&_pragma=synchronous(full)"
-	}
-	// Without _dqs=0 a quoted name that matches no column reads as a string.
-	return sql.Open("sqlite", d.text+"?_dqs=0&_pragma=busy_timeout(5000)&"+mode)
+	return pool, nil
 }
 
 // Identity says which server and database this is.
 // ID is PostgreSQL's system identifier, MySQL's server UUID, MariaDB's host and port, or SQLite's file.
 func (db *DB) Identity(ctx context.Context) (codec.Source, error) {
-	source := codec.Source{Type: db.Driver.SourceType()}
-	var err error
-	switch db.Driver {
-	case Postgres:
-		err = db.QueryRowContext(ctx, "SELECT system_identifier::text, current_database() FROM pg_catalog.pg_control_system()").Scan(&source.ID, &source.Database)
-	case MySQL:
-		// Only MySQL has a UUID, and MariaDB skips a comment for versions from 5.7 on.
-		err = db.QueryRowContext(ctx, "SELECT COALESCE(/*!50700 @@server_uuid, */ CONCAT(@@hostname, ':', @@port)), COALESCE(DATABASE(), '')").Scan(&source.ID, &source.Database)
-	case SQLite:
-		source.ID, err = filepath.EvalSymlinks(db.path)
-		source.Database = filepath.Base(source.ID)
-	}
+	source, err := engines[db.Driver].identify(ctx, db)
+	source.Type = db.Driver.SourceType()
 	return source, Classify(err)
 }
 

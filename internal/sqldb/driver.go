@@ -1,14 +1,16 @@
 // Package sqldb holds what every user of a SQL database needs: DSNs, sessions with pinned settings,
-// quoting, drivers' errors as faults, and the catalog.
+// quoting, drivers' errors as faults, the catalog, and the reading of names as people type them.
 //
-// No error or text that it returns holds a password.
+// What differs between PostgreSQL, MySQL and SQLite is behind [engine], in the files named after each.
+// No error or text that the package returns holds a password.
 package sqldb
 
 import (
-	"encoding/hex"
-	"strconv"
+	"context"
+	"database/sql"
 	"strings"
 
+	"cdc/codec"
 	"cdc/internal/fault"
 )
 
@@ -22,13 +24,40 @@ const (
 	SQLite   Driver = "sqlite"
 )
 
+// engine is what one kind of database does in its own way.
+type engine interface {
+	syntax() syntax
+	literal(text string) string
+	placeholder(n int) string
+
+	parse(text string) (DSN, error)
+	// open returns a pool that has connected once, so that a wrong DSN fails here and not at the first query.
+	open(ctx context.Context, dsn DSN, writable bool) (*sql.DB, error)
+	identify(ctx context.Context, db *DB) (codec.Source, error)
+	// describe reads one table, or all if name is empty.
+	describe(ctx context.Context, db *DB, schema, name string) ([]*Table, error)
+	// classify returns nil for an error that is not the database's own answer.
+	classify(err error) error
+}
+
+// syntax is the part of an engine that is plain data.
+type syntax struct {
+	sourceType   string
+	quoteMark    string
+	example      string // of a DSN, for hints
+	passwordHint string
+	timesAreText bool // it has no type for times
+}
+
+var engines = map[Driver]engine{Postgres: postgresEngine{}, MySQL: mysqlEngine{}, SQLite: sqliteEngine{}}
+
 var driverNames = map[string]Driver{
 	"pgx": Postgres, "postgres": Postgres, "postgresql": Postgres,
 	"mysql": MySQL, "mariadb": MySQL,
 	"sqlite": SQLite, "sqlite3": SQLite,
 }
 
-// ParseDriver reads a driver's name or alias.
+// ParseDriver reads a driver's name or alias. A source type, as events carry it, is such an alias.
 func ParseDriver(name string) (Driver, error) {
 	if driver, ok := driverNames[strings.ToLower(strings.TrimSpace(name))]; ok {
 		return driver, nil
@@ -38,45 +67,33 @@ func ParseDriver(name string) (Driver, error) {
 
 // SourceType is the name that events carry.
 func (d Driver) SourceType() string {
-	if d == Postgres {
-		return "postgresql"
+	if known, ok := engines[d]; ok {
+		return known.syntax().sourceType
 	}
 	return string(d)
 }
 
+// PasswordHint says where a password belongs when the DSN has none.
+func (d Driver) PasswordHint() string { return engines[d].syntax().passwordHint }
+
 // Quote writes a name for use in SQL. Several parts are joined by dots, and empty ones are left out.
 func (d Driver) Quote(parts ...string) string {
-	mark := `"`
-	if d == MySQL {
-		mark = "`"
-	}
+	mark := engines[d].syntax().quoteMark
 	var quoted []string
 	for _, part := range parts {
 		if part != "" {
-			quoted = append(quoted, mark+strings.ReplaceAll(part, mark, mark+mark)+mark)
+			quoted = append(quoted, enclose(part, mark))
 		}
 	}
 	return strings.Join(quoted, ".")
 }
 
 // Literal writes text as a string in SQL that means the same whatever the session makes of backslashes.
-func (d Driver) Literal(text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	switch {
-	case d == Postgres && strings.Contains(text, `\`):
-		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
-	case d == MySQL && strings.ContainsAny(text, "\\\x00"):
-		return "_utf8mb4 X'" + hex.EncodeToString([]byte(text)) + "'"
-	case d == SQLite && strings.Contains(text, "\x00"):
-		return "CAST(X'" + hex.EncodeToString([]byte(text)) + "' AS TEXT)"
-	}
-	return quoted
-}
+func (d Driver) Literal(text string) string { return engines[d].literal(text) }
 
 // Placeholder stands for a statement's nth argument, counted from 1.
-func (d Driver) Placeholder(n int) string {
-	if d == Postgres {
-		return "$" + strconv.Itoa(n)
-	}
-	return "?"
+func (d Driver) Placeholder(n int) string { return engines[d].placeholder(n) }
+
+func enclose(text, mark string) string {
+	return mark + strings.ReplaceAll(text, mark, mark+mark) + mark
 }

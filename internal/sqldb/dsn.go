@@ -15,6 +15,9 @@ type DSN struct {
 	redacted    string
 	hasPassword bool
 	path        string // SQLite's file
+
+	choosesHost    bool // PostgreSQL's target_session_attrs says which of its hosts to take
+	listsAddresses bool // PostgreSQL's hostaddr has several
 }
 
 var (
@@ -35,27 +38,15 @@ func ParseDSN(driverName, text string) (DSN, error) {
 	if err != nil {
 		return DSN{}, err
 	}
-	dsn, err := parseAs(driver, text)
+	dsn, err := engines[driver].parse(text)
 	if err != nil {
 		return DSN{}, err
 	}
 	// Later runs have only the stored form, which must lead to the same place.
-	if stored, err := parseAs(driver, unwrap(dsn.redacted)); err != nil || stored.redacted != dsn.redacted || stored.hasPassword {
+	if stored, err := engines[driver].parse(unwrap(dsn.redacted)); err != nil || stored.redacted != dsn.redacted || stored.hasPassword {
 		return DSN{}, malformed(driver, "its user, address or a parameter holds a character that does not belong there")
 	}
 	return dsn, nil
-}
-
-func parseAs(driver Driver, text string) (DSN, error) {
-	switch {
-	case driver == Postgres:
-		return parsePostgres(text)
-	case text == "":
-		return DSN{}, malformed(driver, "it is empty")
-	case driver == MySQL:
-		return parseMySQL(text)
-	}
-	return parseSQLite(text)
 }
 
 // Redacted is the DSN without its password, in a form that reaches the same database from any directory and environment.
@@ -69,14 +60,6 @@ func (d DSN) GoString() string { return d.redacted }
 
 // HasPassword reports whether the DSN itself, and not the environment, holds a password.
 func (d DSN) HasPassword() bool { return d.hasPassword }
-
-// PasswordHint says where a password belongs when the DSN has none.
-func (d Driver) PasswordHint() string {
-	if d == MySQL {
-		return "put the password in MYSQL_PWD"
-	}
-	return "put the password in PGPASSWORD or ~/.pgpass"
-}
 
 // unwrap drops the mark, spaces and quotes that an environment file leaves around a value.
 func unwrap(text string) string {
@@ -125,19 +108,15 @@ func evidentDriver(text string) (Driver, error) {
 	return "", withEveryForm(fault.New(fault.Usage, "no driver reads %s:// DSNs", scheme[1]))
 }
 
-var dsnForms = map[Driver]string{
-	Postgres: "--dsn postgres://reader@host:5432/shop",
-	MySQL:    "--dsn 'reader@tcp(host:3306)/shop'",
-	SQLite:   "--dsn file:/var/data/app.sqlite",
-}
+func (d Driver) example() string { return engines[d].syntax().example }
 
 func withEveryForm(err *fault.Error) error {
-	return err.Hint("PostgreSQL: %s", dsnForms[Postgres]).Hint("MySQL: %s", dsnForms[MySQL]).Hint("SQLite: %s", dsnForms[SQLite])
+	return err.Hint("PostgreSQL: %s", Postgres.example()).Hint("MySQL: %s", MySQL.example()).Hint("SQLite: %s", SQLite.example())
 }
 
 // malformed never quotes the DSN: where it cannot be parsed, any part of it may be the password.
 func malformed(driver Driver, reason string) error {
-	return fault.New(fault.Usage, "cannot read the %s DSN: %s", driver.SourceType(), reason).Hint("write it as %s", dsnForms[driver])
+	return fault.New(fault.Usage, "cannot read the %s DSN: %s", driver.SourceType(), reason).Hint("write it as %s", driver.example())
 }
 
 // dsnURL is a URL cut at its delimiters and not yet unescaped. net/url refuses lists of hosts, and quotes passwords in its errors.

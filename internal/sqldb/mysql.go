@@ -2,100 +2,54 @@ package sqldb
 
 import (
 	"cmp"
-	"database/sql/driver"
-	"net/url"
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"net"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"cdc/codec"
+	"cdc/internal/fault"
 )
 
-// mysqlTLSModes maps the ssl-mode of MySQL's own clients to the driver's tls.
-var mysqlTLSModes = map[string]string{
-	"disabled": "false", "disable": "false", "false": "false", "preferred": "preferred", "prefer": "preferred",
-	"required": "skip-verify", "require": "skip-verify", "true": "true", "verify_ca": "true", "verify_identity": "true",
+type mysqlEngine struct{}
+
+func (mysqlEngine) syntax() syntax {
+	return syntax{sourceType: "mysql", quoteMark: "`", example: "--dsn 'reader@tcp(host:3306)/shop'", passwordHint: "put the password in MYSQL_PWD"}
 }
 
-var mysqlLogin = regexp.MustCompile(`^(?s)(.*@)?((?:tcp[46]?|unix)(?:\([^)]*\))?|[^@/()]*)(?:/([^?@]*))?(?:\?(.*))?$`)
+func (mysqlEngine) literal(text string) string {
+	if strings.ContainsAny(text, "\\\x00") {
+		return "_utf8mb4 X'" + hex.EncodeToString([]byte(text)) + "'"
+	}
+	return enclose(text, "'")
+}
 
-func parseMySQL(text string) (DSN, error) {
-	config, parameters, err := splitMySQL(text)
+func (mysqlEngine) placeholder(int) string { return "?" }
+
+func (mysqlEngine) open(ctx context.Context, dsn DSN, writable bool) (*sql.DB, error) {
+	config, err := dsn.mysqlConfig()
 	if err != nil {
-		return DSN{}, err
+		return nil, err
 	}
-	var passed []string
-	for _, parameter := range parameters {
-		name, escaped, found := strings.Cut(parameter, "=")
-		value, err := url.PathUnescape(escaped)
-		if err != nil || !found || !keywordName.MatchString(strings.ReplaceAll(name, "-", "_")) {
-			return DSN{}, malformed(MySQL, "a parameter is malformed")
-		}
-		switch strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(name)) {
-		case "user":
-			config.User = value
-		case "password", "pwd":
-			config.Passwd = value
-		case "socket", "unixsocket":
-			config.Net, config.Addr = "unix", value
-		case "sslmode", "ssl", "usessl":
-			passed = append(passed, "tls="+cmp.Or(mysqlTLSModes[strings.ToLower(value)], "unknown"))
-		case "strict": // the driver panics on it
-		default:
-			passed = append(passed, name+"="+strings.ReplaceAll(escaped, "/", "%2F"))
-		}
+	if err := pinMySQL(config, writable); err != nil {
+		return nil, err
 	}
-	full, err := mysql.ParseDSN(config.Net + "(" + config.Addr + ")/" + url.PathEscape(config.DBName) + "?" + strings.Join(passed, "&"))
-	if err != nil || hidesSecret.MatchString(full.FormatDSN()) {
-		return DSN{}, malformed(MySQL, "its address or a parameter has a value that the driver does not know")
-	}
-	full.User = config.User
-	dsn := DSN{Driver: MySQL, redacted: full.FormatDSN(), hasPassword: config.Passwd != ""}
-	full.Passwd = config.Passwd
-	dsn.text = full.FormatDSN()
-	return dsn, nil
-}
-
-// splitMySQL reads a URL or the driver's form, and either with the other's kind of address.
-func splitMySQL(text string) (config mysql.Config, parameters []string, err error) {
-	scheme := schemePrefix.FindString(text)
-	parts := mysqlLogin.FindStringSubmatch(text[len(scheme):])
-	if scheme != "" && (parts == nil || !strings.Contains(parts[2], "(")) {
-		return splitMySQLURL(text)
-	}
-	if parts == nil {
-		return config, nil, malformed(MySQL, "want user:password@tcp(host:port)/database, or a URL")
-	}
-	config.User, config.Passwd, _ = strings.Cut(strings.TrimSuffix(parts[1], "@"), ":")
-	switch network, address, _ := strings.Cut(strings.TrimSuffix(parts[2], ")"), "("); {
-	case network == "unix" || network == "tcp" || address != "":
-		config.Net, config.Addr = network, address
-	case hostList.MatchString(network):
-		config.Net, config.Addr = "tcp", network
-	default:
-		return config, nil, malformed(MySQL, "its host or port is malformed")
-	}
-	if config.DBName, err = url.PathUnescape(parts[3]); err != nil {
-		return config, nil, malformed(MySQL, "the database's name has a malformed escape")
-	}
-	return config, strings.FieldsFunc(parts[4], func(char rune) bool { return char == '&' }), nil
-}
-
-func splitMySQLURL(text string) (config mysql.Config, parameters []string, err error) {
-	parts, err := splitURL(MySQL, text)
+	connector, err := mysql.NewConnector(config)
 	if err != nil {
-		return config, nil, err
+		return nil, err
 	}
-	config.Net, config.Addr = "tcp", parts.hosts
-	if config.DBName, err = url.PathUnescape(parts.database); err != nil {
-		return config, nil, malformed(MySQL, "the database's name has a malformed escape")
-	}
-	return config, append([]string{"user=" + parts.user, "password=" + parts.password}, parts.parameters...), nil
+	return connected(ctx, sql.OpenDB(connector), "SELECT 1")
 }
 
-// mysqlConnector pins the session: UTF-8, UTC, dates as text, and no transaction left open.
-func (d DSN) mysqlConnector(writable bool) (driver.Connector, error) {
+// mysqlConfig says how to reach the server and log in.
+func (d DSN) mysqlConfig() (*mysql.Config, error) {
 	config, err := mysql.ParseDSN(d.text)
 	if err != nil {
 		return nil, malformed(MySQL, "the driver refuses it")
@@ -103,23 +57,95 @@ func (d DSN) mysqlConnector(writable bool) (driver.Connector, error) {
 	config.Passwd = cmp.Or(config.Passwd, os.Getenv("MYSQL_PWD"))
 	config.Timeout = cmp.Or(config.Timeout, connectTimeout)
 	config.DialFunc = dialer(config.Timeout).DialContext
+	config.Logger = &mysql.NopLogger{}
+	return config, secureMySQL(config)
+}
+
+// pinMySQL overrides whatever in a DSN changes how values are read or written, since people reuse their application's.
+// The session has UTF-8, UTC, dates as text, and no transaction left open.
+func pinMySQL(config *mysql.Config, writable bool) error {
 	config.ParseTime, config.Loc = false, time.UTC
 	config.InterpolateParams, config.ColumnsWithAlias, config.AllowAllFiles = false, false, false
 	config.MultiStatements, config.ClientFoundRows = writable, writable
-	config.Logger = &mysql.NopLogger{}
-	pinned := map[string]string{"time_zone": "'+00:00'", "autocommit": "1", "sql_select_limit": "18446744073709551615", "wait_timeout": "2147483"}
 	// A source's modes would pad CHAR and refuse zero dates. A destination refuses what does not fit, and keeps a key of 0.
-	if pinned["sql_mode"] = "''"; writable {
-		pinned["sql_mode"] = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
+	mode := "''"
+	if writable {
+		mode = "'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 	}
-	for name, value := range config.Params {
-		if pinned[strings.ToLower(name)] == "" {
-			pinned[name] = value
+	// The driver sends all variables in one SET, and these last, so they win over any spelling of the same name.
+	return config.Apply(
+		mysql.TinyInt1IsBool(false), mysql.TimeTruncate(0), mysql.Charset("utf8mb4", ""),
+		mysql.AddParam("character_set_client", "utf8mb4"), mysql.AddParam("character_set_connection", "utf8mb4"), mysql.AddParam("character_set_results", "utf8mb4"),
+		mysql.AddParam("time_zone", "'+00:00'"), mysql.AddParam("sql_mode", mode), mysql.AddParam("autocommit", "1"),
+		mysql.AddParam("sql_select_limit", "18446744073709551615"), mysql.AddParam("wait_timeout", "2147483"),
+		mysql.AddParam("sql_auto_is_null", "0"), mysql.AddParam("sql_safe_updates", "0"), mysql.AddParam("sql_big_selects", "1"),
+	)
+}
+
+// MySQLEndpoint is what another client library needs to reach a server as a DB does. It holds the password: never print it.
+type MySQLEndpoint struct {
+	Network, Address string // tcp and host:port, or unix and a path
+	User, Password   string
+	Database         string
+	TLS              *tls.Config // nil if the connection is plain
+	Dial             func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// MySQLEndpoint describes the way to this MySQL server. Where TLS is only preferred, it asks the server whether that is in use,
+// and so needs a free connection of the pool.
+func (db *DB) MySQLEndpoint(ctx context.Context) (MySQLEndpoint, error) {
+	config, err := db.dsn.mysqlConfig()
+	if err != nil {
+		return MySQLEndpoint{}, err
+	}
+	if config.TLS != nil && config.AllowFallbackToPlaintext {
+		var name, cipher string
+		if err := db.QueryRowContext(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(&name, &cipher); err != nil {
+			return MySQLEndpoint{}, Classify(err)
+		}
+		if cipher == "" {
+			config.TLS = nil
 		}
 	}
-	config.Params = pinned
-	if err := config.Apply(mysql.Charset("utf8mb4", "")); err != nil {
-		return nil, err
+	return MySQLEndpoint{
+		Network: config.Net, Address: config.Addr, User: config.User, Password: config.Passwd,
+		Database: config.DBName, TLS: config.TLS, Dial: config.DialFunc,
+	}, nil
+}
+
+func (mysqlEngine) identify(ctx context.Context, db *DB) (source codec.Source, err error) {
+	// Only MySQL has a UUID, and MariaDB skips a comment for versions from 5.7 on.
+	const query = "SELECT COALESCE(/*!50700 @@server_uuid, */ CONCAT(@@hostname, ':', @@port)), COALESCE(DATABASE(), '')"
+	err = db.QueryRowContext(ctx, query).Scan(&source.ID, &source.Database)
+	return source, err
+}
+
+func (mysqlEngine) classify(err error) error {
+	server, answered := errors.AsType[*mysql.MySQLError](err)
+	if !answered {
+		return nil
 	}
-	return mysql.NewConnector(config)
+	switch server.Number {
+	case 1040, 1203, 1226, // too many connections
+		1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 4031, // shut down, killed or cut off
+		1205, 1213, 1412, 1615, // a lock, a deadlock, or a table that was being altered
+		1047, 1969, 3024, // a node that is not ready, or a statement's time limit
+		1792, 1836: // read-only, as a primary is while it hands over
+		return fault.Transient("%w", err)
+	case 1290: // some option forbids the statement, and the message names it
+		if strings.Contains(strings.ReplaceAll(server.Message, "_", "-"), "read-only") {
+			return fault.Transient("%w", err)
+		}
+	case 1045, 1698, 1130, 1820, 1862, 3118, 4151:
+		return usage(err, "check the user's name and host, and "+MySQL.PasswordHint())
+	case 1046, 1049:
+		return usage(err, databaseHint)
+	case 1044, 1142, 1143, 1227:
+		return usage(err, privilegeHint)
+	case 3159:
+		return usage(err, tlsHint)
+	case 1193, 1231, 1232:
+		return usage(err, "check the DSN's parameters")
+	}
+	return err
 }

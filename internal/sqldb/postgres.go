@@ -2,251 +2,124 @@ package sqldb
 
 import (
 	"context"
+	"database/sql"
 	"errors"
-	"fmt"
-	"maps"
-	"net"
-	"net/url"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
+	"cdc/codec"
 	"cdc/internal/fault"
 )
 
-// libpqVariables are those that choose a server or secure the way to it. A DSN takes them in, so that it works from cron.
-var libpqVariables = map[string]string{
-	"host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE", "user": "PGUSER", "passfile": "PGPASSFILE",
-	"service": "PGSERVICE", "servicefile": "PGSERVICEFILE", "target_session_attrs": "PGTARGETSESSIONATTRS",
-	"sslmode": "PGSSLMODE", "sslcert": "PGSSLCERT", "sslkey": "PGSSLKEY", "sslrootcert": "PGSSLROOTCERT",
-	"channel_binding": "PGCHANNELBINDING", "require_auth": "PGREQUIREAUTH",
+type postgresEngine struct{}
+
+func (postgresEngine) syntax() syntax {
+	return syntax{
+		sourceType: "postgresql", quoteMark: `"`, example: "--dsn postgres://reader@host:5432/shop",
+		passwordHint: "put the password in PGPASSWORD or ~/.pgpass",
+	}
 }
 
-// pinnedSettings make values read the same on every server, and keep a role's time-outs from ending a long read.
-var pinnedSettings = map[string]string{
-	"client_encoding": "UTF8", "datestyle": "ISO, MDY", "intervalstyle": "postgres",
-	"extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C", "standard_conforming_strings": "on",
-	"default_transaction_isolation": "read committed", "jit": "off",
-	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
+func (postgresEngine) literal(text string) string {
+	if strings.Contains(text, `\`) {
+		return "E" + strings.ReplaceAll(enclose(text, "'"), `\`, `\\`)
+	}
+	return enclose(text, "'")
 }
 
-// keywords are libpq's connection settings.
-type keywords map[string]string
+func (postgresEngine) placeholder(n int) string { return "$" + strconv.Itoa(n) }
 
-func parsePostgres(text string) (DSN, error) {
-	parse := parseKeywords
-	if schemePrefix.MatchString(text) {
-		parse = parsePostgresURL
+func (postgresEngine) open(ctx context.Context, dsn DSN, writable bool) (*sql.DB, error) {
+	role := readingSession
+	if writable {
+		role = writingSession
 	}
-	settings, err := parse(text)
-	if err != nil {
-		return DSN{}, err
-	}
-	if err := settings.resolve(); err != nil {
-		return DSN{}, err
-	}
-	dsn := DSN{Driver: Postgres, text: settings.String(), hasPassword: settings["password"] != "" || settings["sslpassword"] != ""}
-	delete(settings, "password")
-	delete(settings, "sslpassword")
-	dsn.redacted = settings.url()
-	return dsn, nil
-}
-
-var (
-	keywordPair = regexp.MustCompile(`(?s)^([A-Za-z_][\w.]*)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^'\s\\]|\\.)(?:[^\s\\]|\\.)*)|$)\s*`)
-	keywordName = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
-	escapedChar = regexp.MustCompile(`(?s)\\(.)`)
-	hidesSecret = regexp.MustCompile(`(?i)(password|pwd)\s*=`)
-	plainHost   = regexp.MustCompile(`^[\w.-]+$`)
-	plainPort   = regexp.MustCompile(`^\d*$`)
-)
-
-func parseKeywords(text string) (keywords, error) {
-	settings := keywords{}
-	for text != "" {
-		pair := keywordPair.FindStringSubmatch(text)
-		if pair == nil {
-			return nil, malformed(Postgres, "want a URL, or keyword=value pairs with single quotes around a value that has spaces")
-		}
-		settings.set(pair[1], escapedChar.ReplaceAllString(pair[2]+pair[3], "$1"))
-		text = text[len(pair[0]):]
-	}
-	return settings, nil
-}
-
-func parsePostgresURL(text string) (keywords, error) {
-	parts, err := splitURL(Postgres, text)
+	config, err := dsn.postgresConfig(role)
 	if err != nil {
 		return nil, err
 	}
-	var hosts, ports []string
-	for address := range strings.SplitSeq(parts.hosts, ",") {
-		host, port, err := net.SplitHostPort(address)
-		if err != nil {
-			host = strings.Trim(address, "[]")
+	pool, err := connected(ctx, sql.OpenDB(stdlib.GetConnector(*config)), "SELECT 1")
+	// A list of replicas has no primary to prefer, and any of them serves a reader.
+	// In a failover the old primary does not answer, so that case still waits for the new one.
+	if !writable && errors.Is(err, pgconn.ErrStandbyConnection) && !connectionLost(err) && !dsn.choosesHost {
+		config.ValidateConnect = nil
+		return connected(ctx, sql.OpenDB(stdlib.GetConnector(*config)), "SELECT 1")
+	}
+	return pool, err
+}
+
+func (postgresEngine) identify(ctx context.Context, db *DB) (source codec.Source, err error) {
+	err = db.QueryRowContext(ctx, "SELECT system_identifier::text, current_database() FROM pg_catalog.pg_control_system()").Scan(&source.ID, &source.Database)
+	return source, err
+}
+
+func (postgresEngine) classify(err error) error {
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	if !answered {
+		return nil
+	}
+	err = oneLine{err}
+	switch code := server.Code; {
+	case strings.Contains(server.Message, "unsupported startup parameter"):
+		return usage(err, "connect to the server itself: a pooler cannot keep the session's settings")
+	case passesWithTime(code):
+		return fault.Transient("%w", err)
+	case code == "28P01":
+		return usage(err, "check the user's name, and "+Postgres.PasswordHint())
+	case strings.HasPrefix(code, "28"):
+		return usage(err, "check the user's name and sslmode in the DSN, and the server's pg_hba.conf")
+	case code == "3D000", code == "57P04":
+		return usage(err, databaseHint)
+	case code == "42501" && strings.Contains(server.Message, "output plugin"):
+		return usage(err, "add the plugin to the server's output_plugin_libraries; cdc inspect prints the SQL")
+	case code == "42501":
+		return usage(err, privilegeHint)
+	case server.Severity == "FATAL" && (code == "42704" || code == "22023"):
+		return usage(err, "check the DSN's parameters")
+	}
+	return err
+}
+
+// passesWithTime holds for the SQLSTATEs that another attempt, on a new connection, may get past.
+func passesWithTime(code string) bool {
+	switch code[:min(2, len(code))] {
+	case "08", "40", "53": // the connection, a deadlock or conflict, the server's resources
+		return true
+	case "57": // a shutdown or a cancellation, but not a dropped database
+		return code != "57P04"
+	}
+	return slices.Contains([]string{
+		"55P03", "55006", "25P03", // a lock, an object in use, an idle transaction
+		"25006", // read-only, as a primary is while it hands over
+	}, code)
+}
+
+// awaitsPrimary reports whether one of the servers in a failed connection let us in, or would have, but is not the primary yet.
+//
+// pgx tries each host, and under sslmode=prefer each with TLS and then without. One of the two usually fails for good,
+// because the server has no TLS or demands it. That refusal must not hide that the other attempt met a switchover.
+func awaitsPrimary(err error) bool {
+	failure, connecting := errors.AsType[*pgconn.ConnectError](err)
+	if !connecting {
+		return false
+	}
+	attempts, several := errors.Unwrap(failure).(interface{ Unwrap() []error })
+	if !several {
+		return false
+	}
+	waits := false
+	for _, attempt := range attempts.Unwrap() {
+		server, answered := errors.AsType[*pgconn.PgError](attempt)
+		switch {
+		case answered && (server.Code == "28P01" || server.Code == "3D000" || server.Code == "42501"):
+			return false // the password, the database and its grants are the same on every member
+		case answered && passesWithTime(server.Code), isAny(attempt, pgconn.ErrStandbyConnection, pgconn.ErrReadOnlyConnection):
+			waits = true
 		}
-		hosts, ports = append(hosts, host), append(ports, port)
 	}
-	pairs := []string{"user=" + parts.user, "password=" + parts.password, "dbname=" + parts.database, "host=" + strings.Join(hosts, ",")}
-	if strings.Join(ports, "") != "" {
-		pairs = append(pairs, "port="+strings.Join(ports, ","))
-	}
-	settings := keywords{}
-	for _, pair := range append(pairs, parts.parameters...) {
-		name, escaped, found := strings.Cut(pair, "=")
-		value, err := url.PathUnescape(escaped)
-		if err != nil || !found || !keywordName.MatchString(name) || strings.Contains(value, "\x00") {
-			return nil, malformed(Postgres, "a parameter or an escape is malformed; "+reservedInLogin)
-		}
-		settings.set(name, value)
-	}
-	return settings, nil
-}
-
-func (k keywords) set(name, value string) {
-	switch name = strings.ToLower(name); {
-	case value == "":
-	case name == "database":
-		k["dbname"] = value
-	case name == "pwd":
-		k["password"] = value
-	case name == "ssl" && value == "true":
-		k["sslmode"] = "require"
-	default:
-		k[name] = value
-	}
-}
-
-// resolve frees the settings from the environment and the working directory.
-func (k keywords) resolve() error {
-	for name, value := range k {
-		if !strings.HasSuffix(name, "password") && hidesSecret.MatchString(value) {
-			return malformed(Postgres, "a password stands inside another setting; keywords are parted by spaces, and a URL's parameters by &")
-		}
-	}
-	// A service file outranks the variables, so beside one they must stay variables.
-	hasService := k["service"] != "" || os.Getenv("PGSERVICE") != ""
-	for name, variable := range libpqVariables {
-		if k[name] == "" && (!hasService || strings.HasPrefix(name, "service")) {
-			k.set(name, os.Getenv(variable))
-		}
-	}
-	for _, name := range []string{"passfile", "servicefile", "sslcert", "sslkey", "sslrootcert"} {
-		if k[name] == "" || k[name] == "system" {
-			continue
-		}
-		path, err := filepath.Abs(k[name])
-		if err != nil {
-			return err
-		}
-		k[name] = path
-	}
-	return nil
-}
-
-func (k keywords) String() string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(k)) {
-		pairs = append(pairs, name+"='"+strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(k[name])+"'")
-	}
-	return strings.Join(pairs, " ")
-}
-
-func (k keywords) url() string {
-	rest := maps.Clone(k)
-	take := func(name, before, after string) string {
-		delete(rest, name)
-		if k[name] == "" {
-			return ""
-		}
-		return before + escapeURL(k[name]) + after
-	}
-	text := "postgres://" + take("user", "", "@")
-	if plainHost.MatchString(k["host"]) && plainPort.MatchString(k["port"]) {
-		text += take("host", "", "") + take("port", ":", "")
-	}
-	text += "/" + take("dbname", "", "")
-	separator := "?"
-	for _, name := range slices.Sorted(maps.Keys(rest)) {
-		text += separator + name + "=" + strings.ReplaceAll(escapeURL(rest[name]), "%2F", "/")
-		separator = "&"
-	}
-	return text
-}
-
-func escapeURL(text string) string {
-	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
-}
-
-// PostgresConfig returns a new configuration with the pinned settings. It suits replication connections too.
-// Its AfterConnect finishes the pinning, so keep it.
-func (d DSN) PostgresConfig() (*pgx.ConnConfig, error) {
-	if d.Driver != Postgres {
-		return nil, fault.New(fault.Usage, "this needs PostgreSQL, but %s is a %s DSN", d, d.Driver).Hint("write it as %s", dsnForms[Postgres])
-	}
-	config, err := pgx.ParseConfig(d.text)
-	if err != nil {
-		if parseErr, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-			parseErr.ConnString = d.redacted
-		}
-		return nil, fault.New(fault.Usage, "%v", err).Hint("write it as %s", dsnForms[Postgres])
-	}
-	// libpq takes these for itself, where pgx would send them to the server, which refuses them.
-	for _, name := range []string{"keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "gssencmode", "fallback_application_name", "replication"} {
-		delete(config.RuntimeParams, name)
-	}
-	delete(config.RuntimeParams, "timezone") // see finishPinning
-	maps.Copy(config.RuntimeParams, pinnedSettings)
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "cdc"
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	config.DialFunc = dialer(config.ConnectTimeout).DialContext
-	config.AfterConnect = finishPinning
-	return config, nil
-}
-
-// finishPinning sets what depends on the server, and the zone: given at the start, that would hide the server's own.
-func finishPinning(ctx context.Context, conn *pgconn.PgConn) error {
-	var major int
-	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d", &major) // an unreadable version counts as old
-	statements := "SET timezone = 'UTC';"
-	if major >= 14 {
-		statements += "SET idle_session_timeout = 0;"
-	}
-	if major >= 17 {
-		statements += "SET transaction_timeout = 0;"
-	}
-	// Such a database holds any bytes, and would fail a UTF-8 client on the same row for ever.
-	if conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
-		statements += "SET client_encoding = 'SQL_ASCII';"
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	return conn.Exec(ctx, statements).Close()
-}
-
-// ConnectPostgres opens one ordinary connection with the pinned settings.
-func (d DSN) ConnectPostgres(ctx context.Context) (*pgx.Conn, error) {
-	config, err := d.PostgresConfig()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := pgx.ConnectConfig(ctx, config)
-	return conn, Classify(err)
-}
-
-const connectTimeout = 10 * time.Second
-
-// dialer notices within half a minute that a host has gone.
-func dialer(timeout time.Duration) *net.Dialer {
-	return &net.Dialer{Timeout: timeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}}
+	return waits
 }

@@ -1,69 +1,84 @@
 package sqldb
 
 import (
+	"context"
+	"database/sql"
+	"encoding/hex"
 	"errors"
-	"io/fs"
-	"net/url"
-	"os"
+	"fmt"
 	"path/filepath"
 	"strings"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"cdc/codec"
 	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
-// parseSQLite keeps only the path. An application's parameters, such as a journal mode, would write to a source.
-func parseSQLite(text string) (DSN, error) {
-	path := text
-	if prefix := sqlitePrefix.FindString(text); prefix != "" {
-		escaped, _, _ := strings.Cut(text[len(prefix):], "?")
-		path = strings.TrimPrefix(strings.Replace(escaped, "//localhost/", "/", 1), "//")
-		if unescaped, err := url.PathUnescape(path); err == nil {
-			path = unescaped
-		}
-	} else if _, err := os.Stat(path); err != nil {
-		// What is no file may be a server's DSN with a slip in it, and later errors would show it as a path.
-		if credentials.MatchString(text) {
-			return DSN{}, withEveryForm(fault.New(fault.Usage, "cannot tell which kind of database the DSN is for"))
-		}
-		path, _, _ = strings.Cut(path, "?")
-	}
-	if path == "" || path == ":memory:" || strings.Contains(path, "\x00") {
-		return DSN{}, malformed(SQLite, "it names no file")
-	}
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return DSN{}, fault.New(fault.Usage, "cannot find %s: %w", path, err)
-		}
-		path = filepath.Join(home, rest)
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return DSN{}, err
-	}
-	text = "file:" + (&url.URL{Path: path}).EscapedPath()
-	return DSN{Driver: SQLite, text: text, redacted: text, path: path}, nil
+type sqliteEngine struct{}
+
+func (sqliteEngine) syntax() syntax {
+	return syntax{sourceType: "sqlite", quoteMark: `"`, example: "--dsn file:/var/data/app.sqlite", timesAreText: true}
 }
 
-// Path is a SQLite database's file, as an absolute path.
-func (d DSN) Path() string { return d.path }
-
-// checkFile explains what SQLite would only call "unable to open database file".
-func (d DSN) checkFile(mayCreate bool) error {
-	list := "ls -l " + console.ShellWord(filepath.Dir(d.path))
-	info, err := os.Stat(d.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && mayCreate:
-		if _, err := os.Stat(filepath.Dir(d.path)); err != nil {
-			return fault.New(fault.Usage, "cannot create %s: its directory does not exist", d.path).Hint("mkdir -p %s", console.ShellWord(filepath.Dir(d.path)))
-		}
-	case errors.Is(err, fs.ErrNotExist):
-		return fault.New(fault.Usage, "SQLite file %s does not exist", d.path).Hint("%s", list)
-	case err != nil:
-		return fault.New(fault.Usage, "cannot open the SQLite file: %w", err).Hint("%s", list)
-	case !info.Mode().IsRegular():
-		return fault.New(fault.Usage, "%s is not a file, so it is no SQLite database", d.path).Hint("ls -l %s", console.ShellWord(d.path))
+func (sqliteEngine) literal(text string) string {
+	if strings.Contains(text, "\x00") {
+		return "CAST(X'" + hex.EncodeToString([]byte(text)) + "' AS TEXT)"
 	}
-	return nil
+	return enclose(text, "'")
+}
+
+func (sqliteEngine) placeholder(int) string { return "?" }
+
+func (sqliteEngine) open(ctx context.Context, dsn DSN, writable bool) (*sql.DB, error) {
+	if err := dsn.checkFile(writable); err != nil {
+		return nil, err
+	}
+	pool, err := sqlitePool(dsn, writable)
+	if err == nil {
+		pool, err = connected(ctx, pool, "PRAGMA schema_version") // SQLite reads nothing until asked
+	}
+	if err == nil {
+		return pool, nil
+	}
+	err = Classify(fmt.Errorf("%s: %w", dsn.path, err))
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Status == fault.Usage {
+		return nil, known.Hint("ls -l %s*", console.ShellWord(dsn.path))
+	}
+	return nil, err
+}
+
+func sqlitePool(dsn DSN, writable bool) (*sql.DB, error) {
+	// Without _dqs=0 a quoted name that matches no column reads as a string.
+	uri := dsn.text + "?_dqs=0&_pragma=busy_timeout(5000)"
+	if writable {
+		return sql.Open("sqlite", uri+"&mode=rwc&_txlock=immediate&_pragma=synchronous(full)")
+	}
+	return sql.Open("sqlite", uri+"&mode=ro")
+}
+
+func (sqliteEngine) identify(_ context.Context, db *DB) (codec.Source, error) {
+	file, err := filepath.EvalSymlinks(db.dsn.path)
+	return codec.Source{ID: file, Database: filepath.Base(file)}, err
+}
+
+func (sqliteEngine) classify(err error) error {
+	library, answered := errors.AsType[*sqlite.Error](err)
+	if !answered {
+		return nil
+	}
+	if code := library.Code(); code == sqlite3.SQLITE_READONLY_ROLLBACK || code == sqlite3.SQLITE_READONLY_RECOVERY {
+		return fault.Transient("a writer crashed, and only the next one can recover the file: %w", err)
+	}
+	switch library.Code() & 0xff {
+	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL:
+		return fault.Transient("%w", err)
+	case sqlite3.SQLITE_NOTADB:
+		return usage(err, "check the path in the DSN")
+	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY:
+		return usage(err, "check the permissions of the file and its directory")
+	}
+	return err
 }

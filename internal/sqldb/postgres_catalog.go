@@ -52,7 +52,10 @@ func ResolveTypes(ctx context.Context, conn *pgconn.PgConn, ids []uint32) (map[u
 	return types, nil
 }
 
-func (db *DB) describePostgres(ctx context.Context, schema, name string) ([]*Table, error) {
+// notNullUnproven holds for a column a that was declared NOT NULL NOT VALID, as PostgreSQL 18 allows. Its old rows may hold nulls.
+const notNullUnproven = `(a.attrelid, a.attnum) IN (SELECT conrelid, conkey[1] FROM pg_catalog.pg_constraint WHERE contype = 'n' AND NOT convalidated)`
+
+func (postgresEngine) describe(ctx context.Context, db *DB, schema, name string) ([]*Table, error) {
 	filter, args := `n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`, []any(nil)
 	if name != "" {
 		filter, args = `c.relname = $1::text::name AND (n.nspname = $2 OR $2 = '' AND pg_catalog.pg_table_is_visible(c.oid))`, []any{name, schema}
@@ -68,7 +71,7 @@ func (db *DB) describePostgres(ctx context.Context, schema, name string) ([]*Tab
 		column Column
 	)
 	err := db.Each(ctx, `SELECT c.oid::int8, n.nspname, c.relname, c.relkind IN ('v', 'm'), c.reltuples::int8,
-			a.attname, a.atttypid::int8, pg_catalog.format_type(a.atttypid, a.atttypmod), NOT a.attnotnull,
+			a.attname, a.atttypid::int8, pg_catalog.format_type(a.atttypid, a.atttypmod), NOT a.attnotnull OR `+notNullUnproven+`,
 			COALESCE(pg_catalog.pg_get_expr(d.adbin, CASE WHEN a.attgenerated <> '' THEN d.adrelid ELSE 0 END), ''), a.attgenerated <> '', a.attidentity <> ''`+relations+`
 		JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 		LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum`+where+` ORDER BY c.oid, a.attnum`, args,

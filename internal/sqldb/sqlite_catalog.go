@@ -30,7 +30,7 @@ func sqliteTypeID(declared string) uint32 {
 	return pgtype.TextOID
 }
 
-func (db *DB) describeSQLite(ctx context.Context, schema, name string) ([]*Table, error) {
+func (sqliteEngine) describe(ctx context.Context, db *DB, schema, name string) ([]*Table, error) {
 	if schema != "" && !strings.EqualFold(schema, "main") {
 		return nil, nil
 	}

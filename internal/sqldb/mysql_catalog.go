@@ -25,8 +25,8 @@ func mysqlTypeID(name, declared string) uint32 {
 	return cmp.Or(mysqlTypes[name], pgtype.ByteaOID)
 }
 
-// describeMySQL joins nothing: MariaDB would open every table once for each row of the other side.
-func (db *DB) describeMySQL(ctx context.Context, schema, name string) ([]*Table, error) {
+// describe joins nothing: MariaDB would open every table once for each row of the other side.
+func (mysqlEngine) describe(ctx context.Context, db *DB, schema, name string) ([]*Table, error) {
 	if schema == "" {
 		if err := db.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&schema); err != nil {
 			return nil, Classify(err)
