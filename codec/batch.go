@@ -45,6 +45,9 @@ func (r *Renderer) appendBatchEvent(dst []byte, event *image) []byte {
 }
 
 func closeEvent(dst []byte, event *image) []byte {
+	if event.description != nil {
+		dst = append(append(dst, `,"Description":`...), event.description...)
+	}
 	if event.tag&flagSnapshot != 0 {
 		dst = append(dst, `,"Snapshot":true`...)
 	}

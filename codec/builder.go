@@ -8,9 +8,12 @@ import (
 // A frame is: the version, the origin, a count of tables, their descriptions, and then records.
 // A record is an event, or the start of a group of events. docs/journal.md has the bytes.
 const (
-	frameVersion = 1
+	// A frame has the oldest version that can hold it, so that a capture stays open to as many releases as it can.
+	firstVersion  = 1
+	secondVersion = 2
 
 	tagTransaction = 'X'
+	tagGTID        = 'G' // follows its transaction's record
 	tagRows        = 'R'
 
 	// An event's tag has the top bit, these flags, and the operation in its lowest three bits.
@@ -39,6 +42,7 @@ type Transaction struct {
 	CommitLSN   uint64
 	CommittedAt int64 // in Unix microseconds
 	XID         uint32
+	GTID        string // MySQL's or MariaDB's; empty on PostgreSQL
 }
 
 // Builder packs events into frames.
@@ -54,8 +58,11 @@ type Builder struct {
 	frame   []byte
 
 	inRows      bool
-	open        int // where the open transaction starts in records, or -1
-	closedCount int // the events before it
+	rowsLSN     uint64 // of the run of rows in hand
+	newer       []int  // where each record starts that needs the second version
+	open        int    // where the open transaction starts in records, or -1
+	openingSize int    // of its records before the first event
+	closedCount int    // the events before it
 }
 
 // NewBuilder returns an empty Builder.
@@ -64,7 +71,7 @@ func NewBuilder(origin Origin) *Builder {
 	for _, text := range []string{origin.Type, origin.ID, origin.Database, origin.Publication, origin.CaptureUID} {
 		packed = appendSized(packed, text)
 	}
-	return &Builder{origin: appendSized([]byte{frameVersion}, packed), tables: map[*Table]uint64{}, open: -1}
+	return &Builder{origin: appendSized(nil, packed), tables: map[*Table]uint64{}, open: -1}
 }
 
 // Len returns how many events and bytes wait to be taken.
@@ -79,9 +86,15 @@ func (b *Builder) Begin(tx Transaction) {
 	b.records = binary.LittleEndian.AppendUint64(b.records, uint64(tx.CommittedAt))
 	b.records = binary.LittleEndian.AppendUint32(b.records, tx.XID)
 	b.records = append(b.records, 0)
+	if tx.GTID != "" {
+		b.newer = append(b.newer, len(b.records))
+		b.records = appendSized(append(b.records, tagGTID), tx.GTID)
+	}
+	b.openingSize = len(b.records) - b.open
 }
 
 // Add adds an event to the open transaction, and returns the transaction's size as stored in this frame.
+// The Ordinal of a notice is a number as for AddRow, so that it takes no place among the transaction's changes.
 func (b *Builder) Add(event *Event) int {
 	b.appendEvent(event, event.Ordinal)
 	return len(b.records) - b.open
@@ -103,6 +116,7 @@ func (b *Builder) End(endLSN uint64) {
 // Abort drops the open transaction, if there is one.
 func (b *Builder) Abort() {
 	if b.open >= 0 {
+		b.newer = b.newer[:b.newerBefore(b.open)]
 		b.records, b.events, b.open = b.records[:b.open], b.closedCount, -1
 	}
 }
@@ -110,9 +124,9 @@ func (b *Builder) Abort() {
 // AddRow adds a polled or copied row, outside any transaction. The number makes its id;
 // lsn is where it was copied, and zero for a polled row.
 func (b *Builder) AddRow(event *Event, number, lsn uint64) {
-	if !b.inRows {
+	if !b.inRows || lsn != b.rowsLSN {
 		b.records = binary.AppendUvarint(binary.AppendUvarint(append(b.records, tagRows), number), lsn)
-		b.inRows = true
+		b.inRows, b.rowsLSN = true, lsn
 	}
 	b.appendEvent(event, 0)
 }
@@ -127,11 +141,24 @@ func (b *Builder) Take() (frame []byte, events int) {
 
 // TakePart returns a frame of everything, with the first part of the open transaction, which goes on in the next.
 func (b *Builder) TakePart() (frame []byte, events int) {
-	return b.take(len(b.records), b.events, b.records[b.open:b.open+transactionSize])
+	frame, events = b.take(len(b.records), b.events, b.records[b.open:b.open+b.openingSize])
+	if b.openingSize > transactionSize {
+		b.newer = append(b.newer, transactionSize)
+	}
+	return frame, events
 }
 
 func (b *Builder) take(length, events int, kept []byte) ([]byte, int) {
-	b.frame = append(shrunk(b.frame), b.origin...)
+	version, taken := byte(firstVersion), b.newerBefore(length)
+	if taken > 0 {
+		version = secondVersion
+	}
+	b.newer = slices.Delete(b.newer, 0, taken)
+	for i := range b.newer {
+		b.newer[i] -= length
+	}
+
+	b.frame = append(append(shrunk(b.frame), version), b.origin...)
 	b.frame = binary.AppendUvarint(b.frame, uint64(len(b.tables)))
 	b.frame = append(append(b.frame, b.descriptions...), b.records[:length]...)
 
@@ -144,6 +171,11 @@ func (b *Builder) take(length, events int, kept []byte) ([]byte, int) {
 	return b.frame, events
 }
 
+func (b *Builder) newerBefore(offset int) int {
+	count, _ := slices.BinarySearch(b.newer, offset)
+	return count
+}
+
 // shrunk empties a buffer, and lets go of one that a large value or transaction has swollen.
 func shrunk(buffer []byte) []byte {
 	if cap(buffer) > 2<<20 {
@@ -153,12 +185,18 @@ func shrunk(buffer []byte) []byte {
 }
 
 func (b *Builder) appendEvent(event *Event, ordinal uint64) {
+	if event.Operation.IsNotice() {
+		b.newer = append(b.newer, len(b.records))
+	}
 	tag := tagEvent | byte(event.Operation) |
 		flagIf(event.Before != nil, flagBefore) | flagIf(event.After != nil, flagAfter) |
 		flagIf(event.KeyOnly, flagKeyOnly) | flagIf(event.Snapshot, flagSnapshot)
 	records := slices.Grow(b.records, event.Size()+5*(len(event.Before)+len(event.After))+32)
 	records = binary.AppendUvarint(binary.AppendUvarint(append(records, tag), b.tableIndex(event.Table)), ordinal)
 	b.records = appendRow(appendRow(records, event.Before), event.After)
+	if event.Operation == Schema {
+		b.records = appendSized(b.records, event.Description)
+	}
 	b.events++
 }
 

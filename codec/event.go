@@ -54,10 +54,18 @@ const (
 	Delete
 	Upsert
 	Truncate
+
+	// These tell of a table and hold no row. Only a capture with --mirror has them.
+	Schema    // the table's description
+	CopyBegin // its rows follow, among live changes
+	CopyEnd   // a row that was neither copied nor written since CopyBegin no longer exists
 )
 
+// IsNotice reports whether the operation tells of a table, and changes no row by itself.
+func (o Operation) IsNotice() bool { return o >= Schema }
+
 func (o Operation) String() string {
-	return [...]string{"insert", "update", "delete", "upsert", "truncate"}[o]
+	return [...]string{"insert", "update", "delete", "upsert", "truncate", "schema", "copy-begin", "copy-end"}[o]
 }
 
 // Event is one change. Before and After are nil, or hold a value for every column of Table.
@@ -69,11 +77,13 @@ type Event struct {
 	KeyOnly   bool   // of Before, only the key (and a polled row's cursor) means anything
 	Snapshot  bool   // a row of a first copy
 	Ordinal   uint64 // the place in its transaction; unused for polled and copied rows
+
+	Description []byte // of a Schema event: a JSON object on one line
 }
 
 // Size is the event's row data in bytes.
 func (e *Event) Size() int {
-	size := 0
+	size := len(e.Description)
 	for i := range e.Before {
 		size += len(e.Before[i].Text)
 	}

@@ -1,13 +1,19 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"unicode/utf8"
 )
 
 var errMalformed = errors.New("a frame is malformed")
+
+// ErrNewerFrame is in the chain of the error for a frame of a version that this release does not know.
+var ErrNewerFrame = errors.New("made by a newer cdc")
 
 // Frame is a decoded frame. It points into the bytes that it was decoded from.
 type Frame struct {
@@ -64,11 +70,11 @@ type Decoder struct {
 
 // Decode checks a frame whole, so that rendering it cannot fail.
 func (d *Decoder) Decode(data []byte) (*Frame, error) {
-	if len(data) == 0 || len(data) > math.MaxUint32 {
+	if len(data) == 0 || data[0] == 0 || len(data) > math.MaxUint32 {
 		return nil, errMalformed
 	}
-	if data[0] != frameVersion {
-		return nil, fmt.Errorf("a frame has format version %d, and this cdc reads version %d", data[0], frameVersion)
+	if data[0] > secondVersion {
+		return nil, fmt.Errorf("%w: it has format version %d, and this cdc reads up to version %d", ErrNewerFrame, data[0], secondVersion)
 	}
 	in := scanner{rest: data[1:]}
 	frame := &Frame{origin: cached(&d.origins, &in, parseOrigin), data: data}
@@ -80,11 +86,14 @@ func (d *Decoder) Decode(data []byte) (*Frame, error) {
 		switch tag := in.rest[0]; {
 		case tag == tagTransaction:
 			frame.groups = append(frame.groups, parseTransaction(&in))
+		case tag == tagGTID && data[0] >= secondVersion && len(frame.groups) > 0:
+			in.take(1)
+			frame.groups[len(frame.groups)-1].GTID = string(in.sized())
 		case tag == tagRows:
 			in.take(1)
 			nextRow = in.uvarint()
 			frame.groups = append(frame.groups, group{endLSN: in.uvarint()})
-		case tag&tagEvent != 0 && Operation(tag&operationBit) <= Truncate && len(frame.groups) > 0:
+		case tag&tagEvent != 0 && (!Operation(tag&operationBit).IsNotice() || data[0] >= secondVersion) && len(frame.groups) > 0:
 			frame.parseEvent(&in, nextRow)
 			nextRow++
 		default:
@@ -122,7 +131,7 @@ func parseTransaction(in *scanner) group {
 		return group{}
 	}
 	order := binary.LittleEndian
-	tx := Transaction{order.Uint64(record[1:]), int64(order.Uint64(record[offsetEndLSN+8:])), order.Uint32(record[offsetEndLSN+16:])}
+	tx := Transaction{order.Uint64(record[1:]), int64(order.Uint64(record[offsetEndLSN+8:])), order.Uint32(record[offsetEndLSN+16:]), ""}
 	return group{tx, order.Uint64(record[offsetEndLSN:]), true, record[offsetLarge] != 0}
 }
 
@@ -142,5 +151,16 @@ func (f *Frame) parseEvent(in *scanner, row uint64) {
 			}
 		}
 	}
+	if Operation(event.tag&operationBit) == Schema {
+		description := in.sized()
+		if !isObjectOnOneLine(description) {
+			in.fail()
+		}
+		event.size += uint32(len(description))
+	}
 	f.events = append(f.events, event)
+}
+
+func isObjectOnOneLine(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("{")) && !bytes.ContainsAny(text, "\r\n") && utf8.Valid(text) && json.Valid(text)
 }

@@ -46,6 +46,7 @@ type image struct {
 	entry
 	table         *layout
 	before, after []Value
+	description   []byte
 }
 
 func (i *image) operation() Operation { return Operation(i.tag & operationBit) }
@@ -76,6 +77,9 @@ func (r *Renderer) Event(dst []byte, frame *Frame, index int, laterEnd uint64) [
 	group := frame.groups[event.group]
 	if group.streamed && group.endLSN == 0 {
 		group.endLSN = laterEnd
+	}
+	if event.operation().IsNotice() && group.streamed {
+		group = noticeGroup(group)
 	}
 	if group != r.group || frame.origin != r.origin {
 		r.enter(group, frame.origin)
@@ -108,7 +112,13 @@ func (r *Renderer) decodeRows(event *image, data []byte) {
 	if event.tag&flagAfter != 0 {
 		event.after = fill(r.values[width : 2*width])
 	}
+	if event.operation() == Schema {
+		event.description = in.sized()
+	}
 }
+
+// noticeGroup makes a notice inside a transaction read like one between transactions.
+func noticeGroup(tx group) group { return group{endLSN: tx.CommitLSN} }
 
 func (r *Renderer) enter(group group, origin *origin) {
 	r.group, r.origin = group, origin
@@ -124,7 +134,11 @@ func (r *Renderer) enter(group group, origin *origin) {
 	}
 	r.idPrefix = append(r.idPrefix, '-')
 	r.position = appendLSN(append(r.position[:0], `{"CommitLsn":"`...), commitLSN)
-	r.position = append(appendLSN(append(r.position, `","EndLsn":"`...), group.endLSN), `"}`...)
+	r.position = append(appendLSN(append(r.position, `","EndLsn":"`...), group.endLSN), '"')
+	if group.GTID != "" {
+		r.position = appendString(append(r.position, `,"Gtid":`...), []byte(group.GTID))
+	}
+	r.position = append(r.position, '}')
 }
 
 // appendTransactionID depends on nothing in the journal, so it survives the journal's loss.

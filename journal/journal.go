@@ -69,7 +69,7 @@ func damaged(path string, offset int64, what string) error {
 }
 
 func newerFormat(path string, version uint8) error {
-	return fault.New(fault.Usage, "%s has format version %d, and this cdc reads version %d", path, version, formatVersion).Hint("upgrade cdc")
+	return fault.New(fault.Usage, "%s was made by a newer cdc: it has format version %d, and this cdc reads version %d", path, version, formatVersion).Hint("upgrade cdc")
 }
 
 // Journal is a directory of segments, with a head and its consumers' progress. It is safe for concurrent use.

@@ -11,6 +11,11 @@ import (
 	"cdc/internal/fault"
 )
 
+// registered are the commands that add themselves, each from the init of its own file.
+var registered []func() *cli.Command
+
+func register(newCommand func() *cli.Command) { registered = append(registered, newCommand) }
+
 func newApp() *cli.App {
 	cli.HelpPrinter = printHelp
 	app := &cli.App{
@@ -32,8 +37,12 @@ again and again until they are acknowledged.
 	}
 	app.Commands = []*cli.Command{
 		listenCommand(), pollCommand(), readCommand(), ackCommand(), statusCommand(), resetCommand(),
-		inspectCommand(), peekCommand(), applyCommand(), publishCommand(), manualCommand(),
+		inspectCommand(), peekCommand(), applyCommand(), publishCommand(),
 	}
+	for _, newCommand := range registered {
+		app.Commands = append(app.Commands, newCommand())
+	}
+	app.Commands = append(app.Commands, manualCommand())
 	for _, command := range app.Commands {
 		command.Flags = append(command.Flags, logFlags()...)
 		command.OnUsageError = usageError

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -15,6 +16,8 @@ import (
 )
 
 func main() {
+	// Go's runtime ends a crash with status 2, which means wrong usage here and keeps a supervisor from restarting cdc.
+	debug.SetTraceback("crash")
 	os.Exit(execute(os.Args))
 }
 

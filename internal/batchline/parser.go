@@ -2,7 +2,9 @@ package batchline
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -36,8 +38,8 @@ func newParser() *parser {
 }
 
 // parse fills batch from line, which it copies.
-func (p *parser) parse(line []byte, batch *Batch) error {
-	*batch = Batch{Events: batch.Events[:0], line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
+func (p *parser) parse(line []byte, batch *parsedLine) error {
+	*batch = parsedLine{Batch: Batch{Events: batch.Events[:0]}, line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
 	p.scanner = scanner{data: batch.line, unescaped: batch.unescaped[:0]}
 	p.values, p.timeText, p.lsnText = batch.values[:0], nil, nil
 
@@ -95,7 +97,7 @@ func isToken(text []byte) bool {
 func (p *parser) event(e *Event) error {
 	p.peek()
 	start := p.pos
-	var sourceType, sourceID, database, schema, table, operation, commitTime, commitLSN []byte
+	var sourceType, sourceID, database, schema, table, operation, commitTime, commitLSN, description []byte
 	var hasOrdinal bool
 	for more := p.open('{', '}'); more; more = p.more('}') {
 		switch string(p.name()) {
@@ -129,6 +131,8 @@ func (p *parser) event(e *Event) error {
 			e.FullBefore = string(p.optionalText()) == "full"
 		case "Snapshot":
 			e.Snapshot = p.boolean()
+		case "Description":
+			description = p.raw()
 		case "EventOrdinal":
 			if hasOrdinal = !p.null(); hasOrdinal {
 				e.Ordinal = p.number()
@@ -154,12 +158,23 @@ func (p *parser) event(e *Event) error {
 	if err := p.place(e, commitTime, commitLSN); err != nil {
 		return err
 	}
-	for e.Operation = codec.Insert; e.Operation <= codec.Truncate; e.Operation++ {
+	for e.Operation = codec.Insert; e.Operation <= codec.CopyEnd; e.Operation++ {
 		if e.Operation.String() == string(operation) {
-			return validate(e)
+			return cmp.Or(describe(e, description), validate(e))
 		}
 	}
 	return fmt.Errorf("has the unknown Operation %.40q", operation)
+}
+
+// describe gives a schema event its description.
+func describe(e *Event, description []byte) error {
+	if e.Operation != codec.Schema {
+		return nil
+	}
+	if err := json.Unmarshal(description, &e.Description); err != nil || e.Description == nil {
+		return errors.New("has no valid Description")
+	}
+	return nil
 }
 
 func validate(e *Event) error {
@@ -168,6 +183,7 @@ func validate(e *Event) error {
 		return errors.New("has no valid EventId")
 	case e.Table.Name == "":
 		return errors.New("has no Table")
+	case e.Operation.IsNotice():
 	case e.Operation != codec.Delete && e.Operation != codec.Truncate && !e.After.Exists():
 		return errors.New("has no After")
 	case e.Operation == codec.Delete && !e.KeyBefore.Exists() && !e.FullBefore,
@@ -217,15 +233,22 @@ func (p *parser) position() (lsn, cursor []byte) {
 		case "CommitLsn":
 			lsn = p.optionalText()
 		case "cursor":
-			p.peek()
-			start := p.pos
-			p.skip(0)
-			cursor = p.data[start:p.pos:p.pos]
+			cursor = p.raw()
 		default:
 			p.skip(0)
 		}
 	}
 	return lsn, cursor
+}
+
+// raw returns the next value as it is spelt.
+func (p *parser) raw() []byte {
+	p.peek()
+	start := p.pos
+	if p.skip(0); p.err != nil {
+		return nil
+	}
+	return p.data[start:p.pos:p.pos]
 }
 
 func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *Table {

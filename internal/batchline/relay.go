@@ -28,13 +28,13 @@ func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 	var readErr error
 	go func() {
 		defer close(parsed)
-		parser, next, spare := newParser(), &Batch{}, &Batch{}
+		parser, next, spare := newParser(), &parsedLine{}, &parsedLine{}
 		readErr = lines.Each(ctx, input, maxLine, func(number int, line []byte) error {
 			if err := parser.parse(line, next); err != nil {
 				return refusal(number, line, err)
 			}
 			select {
-			case parsed <- next:
+			case parsed <- &next.Batch:
 				next, spare = spare, next
 				return nil
 			case <-ctx.Done():

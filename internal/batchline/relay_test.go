@@ -98,7 +98,7 @@ func TestABadLineIsRefusedWithItsCauseAfterTheGoodOnes(t *testing.T) {
 
 func TestEveryPrefixOfALineIsCutShort(t *testing.T) {
 	for end := 1; end < len(sample); end++ {
-		if err := newParser().parse([]byte(sample[:end]), &Batch{}); !errors.Is(err, errCutShort) {
+		if err := newParser().parse([]byte(sample[:end]), &parsedLine{}); !errors.Is(err, errCutShort) {
 			t.Fatalf("%s: %v", sample[:end], err)
 		}
 	}
@@ -117,7 +117,7 @@ func TestTextComesBackExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.String().Draw(t, "text")
 		quoted, _ := json.Marshal(want)
-		var batch Batch
+		var batch parsedLine
 		if err := newParser().parse([]byte(strings.Replace(sample, `"41"`, string(quoted), 1)), &batch); err != nil {
 			t.Fatal(err)
 		}
@@ -132,7 +132,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample))
 	f.Add([]byte(`{"Receipt":"r","x":[-0.5E-1,{"a":false}],"Events":[]}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
-		var batch Batch
+		var batch parsedLine
 		if newParser().parse(line, &batch) != nil {
 			return
 		}
@@ -150,7 +150,7 @@ func FuzzParse(f *testing.F) {
 
 func BenchmarkParse(b *testing.B) {
 	line := []byte(strings.Replace(sample, sampleEvent, sampleEvent+strings.Repeat(","+sampleEvent, 999), 1))
-	parser, batch := newParser(), &Batch{}
+	parser, batch := newParser(), &parsedLine{}
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
 		if err := parser.parse(line, batch); err != nil {

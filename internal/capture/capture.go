@@ -161,7 +161,7 @@ func (c *Capture) Explain(err error) error {
 				_ = damage.Hint("remove the capture and make it again; a slot keeps what was not confirmed: %s --delete --yes", c.Command("reset"))
 				continue
 			}
-			if c.Config.Command == Listen && c.Config.Settings.Feedback == FeedbackAck {
+			if c.Config.Settings.Slot != "" && c.Config.Settings.Feedback == FeedbackAck {
 				_ = damage.Hint("the slot still holds every streamed change that is not acknowledged, but no copied row; to read them again: %s --accept-gap --yes", c.Command("reset"))
 			}
 			_ = damage.Hint("to drop what is pending and copy the source again: %s --resync --yes", c.Command("reset"))

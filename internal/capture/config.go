@@ -19,9 +19,13 @@ import (
 	"cdc/journal"
 )
 
+const configFile = "capture.json"
+
+// A capture keeps the first version until it holds something that the first release would misread or drop.
+// That release refuses a newer capture.json before it touches any other file.
 const (
-	configFile    = "capture.json"
-	configVersion = 1
+	firstVersion  = 1
+	newestVersion = 2
 )
 
 // The commands that fill a capture.
@@ -29,6 +33,9 @@ const (
 	Listen = "listen"
 	Poll   = "poll"
 )
+
+// SyncConsumer is the consumer through which cdc sync feeds its destination.
+const SyncConsumer = "sync"
 
 // Restart says how a source is to begin an epoch.
 type Restart string
@@ -65,7 +72,7 @@ func uid(createdAt int64, nonce uint32) string {
 }
 
 func newConfig(command string, now int64) Config {
-	return Config{Version: configVersion, UID: uid(now, rand.Uint32()), Command: command, Epoch: 1, Restart: First}
+	return Config{Version: firstVersion, UID: uid(now, rand.Uint32()), Command: command, Epoch: 1, Restart: First}
 }
 
 func (c *Capture) loadConfig() error {
@@ -98,12 +105,12 @@ func (c *Capture) damagedConfig(path string, cause error) error {
 func (c *Capture) decodeConfig(path string, content []byte) (Config, error) {
 	// The version is read alone, since a newer format may give other fields other types.
 	var versioned struct{ Version int }
-	if json.Unmarshal(content, &versioned) == nil && versioned.Version > configVersion {
-		return Config{}, fault.New(fault.Usage, "%s has format version %d, and this cdc reads version %d", path, versioned.Version, configVersion).Hint("upgrade cdc")
+	if json.Unmarshal(content, &versioned) == nil && versioned.Version > newestVersion {
+		return Config{}, fault.New(fault.Usage, "%s was made by a newer cdc: it has format version %d, and this cdc reads up to version %d", path, versioned.Version, newestVersion).Hint("upgrade cdc")
 	}
 	var config Config
 	err := json.Unmarshal(content, &config)
-	if err == nil && (config.Version != configVersion || config.UID == "" || config.Epoch == 0 || config.Settings.MaxBacklog <= 0) {
+	if err == nil && (config.Version < firstVersion || config.UID == "" || config.Epoch == 0 || config.Settings.MaxBacklog <= 0) {
 		err = errors.New("a field is missing")
 	}
 	if err != nil {

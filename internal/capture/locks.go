@@ -14,6 +14,7 @@ import (
 
 	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/vfs"
 )
 
 // The runner holds two locks. Others probe only the second, so that a probe never makes a cron job exit 6.
@@ -53,6 +54,14 @@ func (c *Capture) tryLock(name string) (*flock.Flock, error) {
 		return nil, lock.Close()
 	}
 	return lock, nil
+}
+
+// awaitLock is for locks that are held only for a moment.
+func (c *Capture) awaitLock(name string) (io.Closer, error) {
+	if err := c.checkOwner(); err != nil {
+		return nil, err
+	}
+	return vfs.Disk.Lock(c.lockPath(name), true)
 }
 
 func (c *Capture) lockRunner() (io.Closer, error) {

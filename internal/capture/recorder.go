@@ -23,10 +23,11 @@ type Source interface {
 // ErrBacklogFull ends an attempt until consumers have made room.
 var ErrBacklogFull = errors.New("the backlog is full")
 
-// Recorder turns one attempt's events into frames. It is for one goroutine; the Runner's Update is for any.
+// Recorder turns one attempt's events into frames. It is for one goroutine, but for Update.
 type Recorder struct {
-	*Runner
-	Once bool // stop when all that was committed before the run began is stored
+	*Capture
+	Runner *Runner
+	Once   bool // stop when all that was committed before the run began is stored
 
 	ready   func()
 	writer  *journal.Writer
@@ -38,19 +39,44 @@ type Recorder struct {
 
 // NewRecorder begins an attempt. ready is called when the source has passed validation.
 func (r *Runner) NewRecorder(once bool, ready func()) *Recorder {
-	return &Recorder{Runner: r, Once: once, ready: ready}
+	return &Recorder{Capture: r.Capture, Runner: r, Once: once, ready: ready}
 }
+
+// Settings returns the remembered settings, with the flags of this run on top.
+func (r *Recorder) Settings() Settings { return r.Runner.Settings() }
+
+// Given reports whether this run's command line has the flag.
+func (r *Recorder) Given(flag string) bool { return r.Runner.Given(flag) }
+
+// DSN returns the driver and the DSN to connect with.
+func (r *Recorder) DSN() (driver, dsn string) { return r.Runner.DSN() }
+
+// Exists reports whether the capture is on disk. That of a first run is from Bind.
+func (r *Recorder) Exists() bool { return r.Runner.Exists() }
+
+// CheckBinding refuses settings that name another slot, table or column than the capture is bound to.
+func (r *Recorder) CheckBinding(settings Settings) error { return r.Runner.CheckBinding(settings) }
+
+// CheckSource refuses another server or database than the capture is bound to.
+func (r *Recorder) CheckSource(binding Binding) error { return r.Runner.CheckSource(binding) }
+
+// Update changes the run's report, or reads it. Any goroutine may call it.
+func (r *Recorder) Update(change func(*Report)) { r.Runner.Update(change) }
+
+// Upgrade closes the capture to releases that read only the first format. A source calls it, before or after Bind,
+// ahead of committing a state or a mark that they would misread. Notices and settings need no call.
+func (r *Recorder) Upgrade() error { return r.Runner.upgrade() }
 
 // Bind checks the source against the capture, or makes the capture, and opens the journal.
 // The settings are those of Settings, with names as the source spells them.
 func (r *Recorder) Bind(binding Binding, settings Settings) (err error) {
-	if err := r.bind(binding, settings); err != nil {
+	if err := r.Runner.bind(binding, settings); err != nil {
 		return err
 	}
-	if r.writer, err = r.Journal.NewWriter(); err != nil {
+	if r.writer, err = r.Capture.Journal.NewWriter(); err != nil {
 		return err
 	}
-	r.builder = codec.NewBuilder(codec.Origin{Source: binding.Source, Publication: settings.Publication, CaptureUID: r.Config.UID})
+	r.builder = codec.NewBuilder(codec.Origin{Source: binding.Source, Publication: settings.Publication, CaptureUID: r.Capture.Config.UID})
 	if r.Restart() == "" {
 		r.lsn = r.writer.Head().Position.LSN
 	}
@@ -60,33 +86,43 @@ func (r *Recorder) Bind(binding Binding, settings Settings) (err error) {
 // Ready lets delivery begin, and sets the state. It may be called again when the state changes.
 func (r *Recorder) Ready(state State) {
 	r.Update(func(report *Report) { report.State, report.LastError = state, "" })
-	r.StoreReport()
+	r.Runner.StoreReport()
 	r.ready()
 }
 
 // Restart says how to begin, until the first commit of a new capture or after a reset. Else it is empty: go on.
 func (r *Recorder) Restart() Restart {
 	// An error shows when the journal is opened or read.
-	if head, err := r.Journal.Head(); r.Exists() && (err != nil || head.Position.Epoch == r.Config.Epoch) {
+	if head, err := r.Capture.Journal.Head(); r.Exists() && (err != nil || head.Position.Epoch == r.Capture.Config.Epoch) {
 		return ""
 	}
-	return r.Config.Restart
+	return r.Capture.Config.Restart
 }
 
 // State returns the source's state as of the last commit, even one before a reset; nil if there is none.
 func (r *Recorder) State() ([]byte, error) {
-	head, err := r.Journal.Head()
+	head, err := r.Capture.Journal.Head()
 	if err != nil {
 		return nil, err
 	}
-	return r.Journal.State(head)
+	return r.Capture.Journal.State(head)
 }
 
-// AddRow adds a polled or copied row. It keeps nothing of the event but its Table.
+// AddRow adds a polled or copied row, or a notice between transactions. It keeps nothing of the event but its Table.
 func (r *Recorder) AddRow(event *codec.Event) error {
-	events, _ := r.builder.Len()
-	r.builder.AddRow(event, r.writer.End().Event+uint64(events)+1, r.lsn)
+	if event.Operation.IsNotice() {
+		if err := r.Upgrade(); err != nil {
+			return err
+		}
+	}
+	r.builder.AddRow(event, r.nextNumber(), r.lsn)
 	return r.writeIfFull()
+}
+
+// nextNumber counts events from the journal's beginning.
+func (r *Recorder) nextNumber() uint64 {
+	events, _ := r.builder.Len()
+	return r.writer.End().Event + uint64(events) + 1
 }
 
 // Begin opens a transaction.
@@ -101,7 +137,13 @@ func (r *Recorder) Add(event *codec.Event) (int, error) {
 			return 0, err
 		}
 	}
-	return r.builder.Add(event), nil
+	if !event.Operation.IsNotice() {
+		return r.builder.Add(event), nil
+	}
+	// A notice is numbered like a copied row, so the transaction's changes have the same ids with it as without.
+	notice := *event
+	notice.Ordinal = r.nextNumber()
+	return r.builder.Add(&notice), r.Upgrade()
 }
 
 // Spool lets the open transaction go to disk in parts. All before it must be committed, and nothing can be until it ends.
@@ -156,12 +198,12 @@ func (r *Recorder) Commit(mark, state []byte) error {
 // Full reports whether the backlog has reached its limit. The source then commits, and returns ErrBacklogFull.
 func (r *Recorder) Full() (bool, error) {
 	end := r.writer.Head().End.Offset + r.Uncommitted()
-	if end-r.acked < r.settings.MaxBacklog {
+	if end-r.acked < r.Runner.settings.MaxBacklog {
 		return false, nil
 	}
-	slowest, err := r.Journal.Slowest()
+	slowest, err := r.Capture.Journal.Slowest()
 	r.acked = slowest.End.Offset
-	return end-r.acked >= r.settings.MaxBacklog, err
+	return end-r.acked >= r.Runner.settings.MaxBacklog, err
 }
 
 // Close ends the attempt, and gives back the room of whatever was not committed.
@@ -173,7 +215,7 @@ func (r *Recorder) Close() error {
 }
 
 func (r *Recorder) position() journal.Position {
-	return journal.Position{Epoch: r.Config.Epoch, LSN: r.lsn}
+	return journal.Position{Epoch: r.Capture.Config.Epoch, LSN: r.lsn}
 }
 
 func (r *Recorder) writeIfFull() error {

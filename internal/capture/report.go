@@ -35,6 +35,8 @@ type Report struct {
 	CaughtUp  bool
 	Task      *Task       `json:",omitempty"`
 	Copies    []Copy      `json:",omitempty"`
+	CopyRate  float64     `json:",omitempty"` // rows a second, lately; the run works it out from Copies
+	Stale     []Stale     `json:",omitempty"`
 	Slot      *SlotReport `json:",omitempty"`
 	Poll      *PollReport `json:",omitempty"`
 }
@@ -47,13 +49,30 @@ type Task struct {
 	Total   int64 // an estimate; zero if there is none
 }
 
-// Copy is the progress of one table's first copy.
+// Copy is the progress of one table's copy.
 type Copy struct {
 	Schema       string
 	Table        string
 	RowsDone     int64
 	RowsExpected int64
 	Finished     bool
+	Reason       string `json:",omitempty"` // why it is copied again; empty for a first copy
+}
+
+// TimeLeft estimates how long the rest of a table's copy takes, once it is that table's turn.
+func (r Report) TimeLeft(table Copy) (left time.Duration, known bool) {
+	if table.Finished || r.CopyRate < 1 || table.RowsDone >= table.RowsExpected {
+		return 0, false
+	}
+	seconds := float64(table.RowsExpected-table.RowsDone) / r.CopyRate
+	return time.Duration(seconds+0.5) * time.Second, true
+}
+
+// Stale is a table whose stored values may have changed outside the stream, until it is copied again.
+type Stale struct {
+	Schema string
+	Table  string
+	Reason string
 }
 
 // SlotReport holds the figures of a listener's slot.
@@ -96,7 +115,7 @@ func (c *Capture) Report() (Report, error) {
 	running, err := c.Running()
 	report := c.storedReport()
 	if !running {
-		report.Pid, report.Task = 0, nil
+		report.Pid, report.Task, report.CopyRate = 0, nil, 0
 		if report.State != Failed {
 			report.State = Stopped
 		}

@@ -108,7 +108,7 @@ func (r *Runner) load(ctx context.Context) (err error) {
 	default:
 		r.exists, r.settings, r.report = true, r.Config.Settings.with(r.request.Settings, r.request.Given), r.Capture.storedReport()
 	}
-	r.report.Version, r.report.Pid, r.report.State, r.report.CaughtUp, r.report.Task = configVersion, os.Getpid(), Reconnecting, false, nil
+	r.report.Version, r.report.Pid, r.report.State, r.report.CaughtUp, r.report.Task = firstVersion, os.Getpid(), Reconnecting, false, nil
 	r.StoreReport()
 	r.alive, err = r.lockAlive(ctx)
 	return err
@@ -196,6 +196,10 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	}
 	config := r.Config
 	config.Bound, config.Driver, config.DSN, config.Source, config.Settings = true, binding.Driver, binding.DSN, binding.Source, settings
+	config.Version = max(config.Version, settings.version())
+	if config.Command == Listen && settings.Slot == "" {
+		config.Version = newestVersion // the first release takes every listener for a slot's
+	}
 	if !reflect.DeepEqual(config, r.Config) {
 		if err := r.saveConfig(config); err != nil {
 			return err
@@ -209,6 +213,22 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.exists, r.boundThisRun, r.settings = true, true, settings
+	return nil
+}
+
+// upgrade durably raises the capture to the newest format.
+func (r *Runner) upgrade() error {
+	if r.Config.Version == newestVersion {
+		return nil
+	}
+	config := r.Config
+	config.Version = newestVersion
+	if r.Exists() { // else bind stores it
+		if err := r.saveConfig(config); err != nil {
+			return err
+		}
+	}
+	r.Config.Version = newestVersion
 	return nil
 }
 

@@ -15,6 +15,7 @@ const (
 
 // Settings are the flags that a capture remembers until they are given again.
 // Those tagged binds name the source, and change only after a reset.
+// Those tagged since are unknown to a release that reads only an older format, so setting one raises the capture's version.
 type Settings struct {
 	Slot        string   `json:",omitempty" flag:"slot" binds:"true"`
 	Publication string   `json:",omitempty" flag:"publication" binds:"true"`
@@ -37,6 +38,21 @@ type Settings struct {
 
 	ExcludeColumns []string `json:",omitempty" flag:"exclude-column"`
 	MaxBacklog     int64    `flag:"max-backlog"`
+
+	Mirror          bool `json:",omitempty" flag:"mirror" since:"2"`
+	Setup           bool `json:",omitempty" flag:"setup" since:"2"`
+	MadeSlot        bool `json:",omitempty" since:"2"` // by --setup, so cdc drop removes it
+	MadePublication bool `json:",omitempty" since:"2"`
+
+	// A poll of many tables has Tables or AllTables in place of Table.
+	AllTables bool     `json:",omitempty" flag:"all-tables" since:"2"`
+	Cursors   []string `json:",omitempty" flag:"cursor" since:"2"` // TABLE=COLUMN
+	Keys      []string `json:",omitempty" flag:"key" since:"2"`    // TABLE=COLUMNS
+
+	// The destination of cdc sync.
+	To       string   `json:",omitempty" flag:"to" since:"2"` // without its password
+	ToDriver string   `json:",omitempty" flag:"to-driver" since:"2"`
+	Map      []string `json:",omitempty" flag:"map" since:"2"`
 }
 
 // Duration is stored and shown as "1m30s".
@@ -55,11 +71,22 @@ func (d *Duration) UnmarshalText(text []byte) error {
 // with returns the settings with those flags replaced that were given.
 func (s Settings) with(flags Settings, given func(flag string) bool) Settings {
 	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
-		if given(field.Tag.Get("flag")) {
+		if flag := field.Tag.Get("flag"); flag != "" && given(flag) {
 			value.Set(reflect.ValueOf(flags).FieldByIndex(field.Index))
 		}
 	}
 	return s
+}
+
+// version returns the oldest format that can hold the settings.
+func (s Settings) version() int {
+	for field, value := range reflect.ValueOf(s).Fields() {
+		isSet := !value.IsZero() && (value.Kind() != reflect.Slice || value.Len() > 0)
+		if isSet && field.Tag.Get("since") != "" {
+			return newestVersion
+		}
+	}
+	return firstVersion
 }
 
 // differences describes each binding flag that other sets otherwise.

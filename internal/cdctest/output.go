@@ -10,6 +10,7 @@ import (
 	"github.com/goccy/go-json"
 
 	"cdc/internal/dbtest"
+	"cdc/internal/schema"
 )
 
 // Batch is a line of batch format.
@@ -41,6 +42,7 @@ type Event struct {
 	EventOrdinal    *int
 	CommitTimestamp *string
 	Position        Position
+	Description     *schema.Description
 }
 
 // String sums an event up for comparison: "insert t id=1 v=a". A delete shows its key.
@@ -56,6 +58,7 @@ func (e Event) String() string {
 type Position struct {
 	CommitLSN string          `json:"CommitLsn"`
 	EndLSN    string          `json:"EndLsn"`
+	GTID      string          `json:"Gtid"`
 	Cursor    json.RawMessage `json:"cursor"`
 	PK        json.RawMessage `json:"pk"`
 }
@@ -106,6 +109,7 @@ type Row struct {
 	Unchanged       []string
 	Snapshot        bool
 	CommitTimestamp *string
+	Description     *schema.Description
 }
 
 // Status is a line of `cdc status --format json`. Null text reads as empty.

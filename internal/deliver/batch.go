@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -98,6 +99,9 @@ func (g *gatherer) load(at journal.Point) (*frame, error) {
 	}
 	loaded := &frame{Frame: stored}
 	loaded.events, err = g.decoder.Decode(stored.Payload)
+	if errors.Is(err, codec.ErrNewerFrame) {
+		return nil, fault.New(fault.Usage, "the journal's frame at offset %d was %w", at.Offset, err).Hint("upgrade cdc")
+	}
 	if err == nil && (loaded.events.Len() != int(stored.Events) || at.Event < stored.Start.Event || at.Event >= stored.End().Event) {
 		err = fmt.Errorf("the frame does not hold event %d", at.Event)
 	}

@@ -28,7 +28,7 @@ func (d *Delivery) remind(ctx context.Context) {
 	}
 	cost := "the journal keeps growing"
 	// The settings are read afresh, since the source may be binding meanwhile.
-	if now, err := capture.Open(filepath.Dir(d.capture.Path), d.capture.Name); err == nil && now.Config.Settings.Feedback == capture.FeedbackAck {
+	if now, err := capture.Open(filepath.Dir(d.capture.Path), d.capture.Name); err == nil && now.Config.Settings.Slot != "" && now.Config.Settings.Feedback == capture.FeedbackAck {
 		cost = "the slot is holding WAL on the server"
 	}
 	console.Warn(fmt.Sprintf("no batch has been acknowledged for %s, so %s", reminderDelay, cost),

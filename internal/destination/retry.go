@@ -1,4 +1,4 @@
-package batchline
+package destination
 
 import (
 	"context"
