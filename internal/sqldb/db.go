@@ -16,7 +16,20 @@ type DB struct {
 	*sql.DB
 	Driver Driver
 
-	dsn DSN
+	dsn   DSN
+	reads querier // for the catalog and Each: the pool, or one connection
+}
+
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// On returns a view of the database whose catalog, Identity and Each are read on one connection, and so inside its transaction.
+func (db *DB) On(conn *sql.Conn) *DB {
+	view := *db
+	view.reads = conn
+	return &view
 }
 
 // OpenSource connects for reading. It never creates a SQLite file.
@@ -33,7 +46,7 @@ func (d DSN) open(ctx context.Context, writable bool) (*DB, error) {
 	if err != nil {
 		return nil, Classify(err)
 	}
-	return &DB{DB: pool, Driver: d.Driver, dsn: d}, nil
+	return &DB{DB: pool, Driver: d.Driver, dsn: d, reads: pool}, nil
 }
 
 // DSN is the one that the database was opened with.
@@ -68,7 +81,7 @@ func (db *DB) Identity(ctx context.Context) (codec.Source, error) {
 
 // Each runs a query and calls visit after scanning each row into targets.
 func (db *DB) Each(ctx context.Context, query string, args, targets []any, visit func()) error {
-	rows, err := db.QueryContext(ctx, query, args...)
+	rows, err := db.reads.QueryContext(ctx, query, args...)
 	if err != nil {
 		return Classify(err)
 	}

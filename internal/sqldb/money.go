@@ -56,17 +56,25 @@ func (db *DB) MoneyScale(ctx context.Context) (MoneyScale, error) {
 // Respells reports whether a session's text for money differs from an event's.
 func (s MoneyScale) Respells() bool { return s != centScale }
 
-var sessionMoney = regexp.MustCompile(`"?-?\$[\d,]+\.\d\d"?`)
+var (
+	sessionMoney = regexp.MustCompile(`"?-?\$[\d,]+\.\d\d"?`)
+	notDigit     = regexp.MustCompile(`\D`)
+)
 
 // AppendSpelling appends an event's text for a session's text of money, or of an array of it.
-// With two decimals that is the same, such as $1,234.50. With any other scale it is the plain amount, such as 1000 or 1.250.
+// That is the amount in the C locale's form, with at least two decimals: 1000 yen are $1,000.00, and 1250 fils $1.250.
 func (s MoneyScale) AppendSpelling(to, session []byte) []byte {
 	if !s.Respells() {
 		return append(to, session...)
 	}
+	inArray := bytes.Contains(session, []byte("{"))
 	return append(to, sessionMoney.ReplaceAllFunc(session, func(value []byte) []byte {
-		coins := strings.NewReplacer(`"`, "", "-", "", "$", "", ",", "", ".", "").Replace(string(value))
-		return []byte(placePoint(bytes.Contains(value, []byte("-")), coins, s))
+		coins := string(notDigit.ReplaceAll(value, nil))
+		amount := spellMoney(bytes.Contains(value, []byte("-")), coins, s)
+		if inArray && strings.Contains(amount, ",") {
+			amount = `"` + amount + `"`
+		}
+		return []byte(amount)
 	})...)
 }
 
@@ -84,14 +92,19 @@ func (s MoneyScale) SessionText(amount string) (string, error) {
 		return "", fmt.Errorf("money has %d decimals in this database, and would round %s", s, amount)
 	}
 	coins := whole + decimals + strings.Repeat("0", int(s)-len(decimals))
-	return placePoint(parts[1] == "-", coins, centScale), nil
+	return spellMoney(parts[1] == "-", coins, centScale), nil
 }
 
-func placePoint(negative bool, coins string, scale MoneyScale) string {
+// spellMoney writes a count of the smallest coin in the C locale's form.
+func spellMoney(negative bool, coins string, scale MoneyScale) string {
 	coins = strings.TrimLeft(coins, "0")
 	coins = strings.Repeat("0", max(0, int(scale)+1-len(coins))) + coins
 	point := len(coins) - int(scale)
-	text := strings.TrimSuffix(coins[:point]+"."+coins[point:], ".")
+	whole, decimals := coins[:point], coins[point:]
+	for group := len(whole) - 3; group > 0; group -= 3 {
+		whole = whole[:group] + "," + whole[group:]
+	}
+	text := "$" + whole + "." + decimals + strings.Repeat("0", max(0, int(centScale)-len(decimals)))
 	if negative {
 		return "-" + text
 	}

@@ -100,7 +100,7 @@ func (db *DB) MySQLEndpoint(ctx context.Context) (MySQLEndpoint, error) {
 	}
 	if config.TLS != nil && config.AllowFallbackToPlaintext {
 		var name, cipher string
-		if err := db.QueryRowContext(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(&name, &cipher); err != nil {
+		if err := db.reads.QueryRowContext(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(&name, &cipher); err != nil {
 			return MySQLEndpoint{}, Classify(err)
 		}
 		if cipher == "" {
@@ -116,7 +116,7 @@ func (db *DB) MySQLEndpoint(ctx context.Context) (MySQLEndpoint, error) {
 func (mysqlEngine) identify(ctx context.Context, db *DB) (source codec.Source, err error) {
 	// Only MySQL has a UUID, and MariaDB skips a comment for versions from 5.7 on.
 	const query = "SELECT COALESCE(/*!50700 @@server_uuid, */ CONCAT(@@hostname, ':', @@port)), COALESCE(DATABASE(), '')"
-	err = db.QueryRowContext(ctx, query).Scan(&source.ID, &source.Database)
+	err = db.reads.QueryRowContext(ctx, query).Scan(&source.ID, &source.Database)
 	return source, err
 }
 

@@ -28,7 +28,7 @@ func mysqlTypeID(name, declared string) uint32 {
 // describe joins nothing: MariaDB would open every table once for each row of the other side.
 func (mysqlEngine) describe(ctx context.Context, db *DB, schema, name string) ([]*Table, error) {
 	if schema == "" {
-		if err := db.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&schema); err != nil {
+		if err := db.reads.QueryRowContext(ctx, "SELECT COALESCE(DATABASE(), '')").Scan(&schema); err != nil {
 			return nil, Classify(err)
 		}
 	}

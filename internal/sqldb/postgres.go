@@ -53,7 +53,7 @@ func (postgresEngine) open(ctx context.Context, dsn DSN, writable bool) (*sql.DB
 }
 
 func (postgresEngine) identify(ctx context.Context, db *DB) (source codec.Source, err error) {
-	err = db.QueryRowContext(ctx, "SELECT system_identifier::text, current_database() FROM pg_catalog.pg_control_system()").Scan(&source.ID, &source.Database)
+	err = db.reads.QueryRowContext(ctx, "SELECT system_identifier::text, current_database() FROM pg_catalog.pg_control_system()").Scan(&source.ID, &source.Database)
 	return source, err
 }
 
