@@ -1,0 +1,104 @@
+package txn
+
+import (
+	"slices"
+	"strings"
+
+	"cdc/internal/fault"
+)
+
+// Exclusion is a column that stays out.
+type Exclusion struct {
+	Name string // under which it was excluded
+	ID   string `json:",omitempty"` // empty if only the log has shown the column
+	Now  string `json:",omitempty"` // its name at the last look at the catalog; empty once it has been dropped
+}
+
+// Excluded returns the names of the table's columns that stay out.
+func (f *Filter) Excluded(id ID) (names []string) {
+	for _, exclusion := range f.state.Filter.Excluded[id] {
+		names = append(names, exclusion.Name)
+	}
+	return names
+}
+
+func (f *Filter) noteExclusions(table Candidate) {
+	before := f.state.Filter.Excluded[table.ID]
+	exclusions := slices.Clone(before)
+	for place, column := range table.Shape.Columns {
+		if !f.excludes(table, column.Name) {
+			continue
+		}
+		found := Exclusion{Name: column.Name}
+		if table.ColumnIDs != nil {
+			found.ID = table.ColumnIDs[place]
+		}
+		covers := func(other Exclusion) bool {
+			return other.Name == found.Name && (found.ID == "" || other.ID == found.ID)
+		}
+		if !slices.ContainsFunc(exclusions, covers) {
+			exclusions = append(exclusions, found)
+		}
+	}
+	if table.ColumnIDs != nil {
+		for i := range exclusions {
+			exclusions[i].Now = ""
+			if place := slices.Index(table.ColumnIDs, exclusions[i].ID); place >= 0 {
+				exclusions[i].Now = table.Shape.Columns[place].Name
+			}
+		}
+	}
+	if !slices.Equal(before, exclusions) {
+		f.state.Filter.Excluded[table.ID] = exclusions
+		f.state.Touch()
+	}
+}
+
+// excludes reports whether one of the user's names is that of the column.
+func (f *Filter) excludes(table Candidate, column string) bool {
+	for _, name := range f.columns {
+		owner, matches := strings.CutSuffix(name, "."+column)
+		if matches && slices.Contains(table.names(), owner) {
+			return true
+		}
+	}
+	return false
+}
+
+// CheckRenames stops where a column of a table's new shape may be an excluded one under another name.
+// A log tells a column's name and type, but not its identity.
+func (f *Filter) CheckRenames(id ID, old, current Shape) error {
+	excluded := f.Excluded(id)
+	for _, exclusion := range f.state.Filter.Excluded[id] {
+		was := old.column(exclusion.Name)
+		if was < 0 {
+			continue
+		}
+		for place, column := range current.Columns {
+			if !slices.Contains(excluded, column.Name) && exclusion.mayBe(old, current, was, place) {
+				return f.renamed(current, exclusion.Name, column.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// mayBe reports whether the column at place in current may be the excluded one, which was at was in old.
+func (e Exclusion) mayBe(old, current Shape, was, place int) bool {
+	column := current.Columns[place]
+	earlier := old.column(column.Name)
+	if e.Now != "" && e.Now != e.Name {
+		// The catalog proves a rename. Unless the column is still where it was, under its old name, it is
+		// one that has a new name or has changed places. In PostgreSQL it cannot have moved to the right.
+		stillThere := current.column(e.Name) == was && column.Name != e.Now
+		return !stillThere && place <= was && earlier != place && (earlier < 0 || column.Name == e.Now)
+	}
+	gone := current.column(e.Name) < 0
+	return gone && earlier < 0 && column.TypeID == old.Columns[was].TypeID
+}
+
+func (f *Filter) renamed(table Shape, excluded, suspect string) error {
+	return fault.New(fault.Usage, "the excluded column %s of %s is gone, and the new column %s may be it under another name; capture stopped before it", excluded, table, suspect).
+		Hint("to keep it out too: %s --exclude-column %s.%s", f.command, table, suspect).
+		Hint("if it is another column: %s --exclude-column '', followed by each --exclude-column that still holds", f.command)
+}

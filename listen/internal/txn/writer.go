@@ -1,0 +1,168 @@
+package txn
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/goccy/go-json"
+
+	"cdc/codec"
+	"cdc/internal/capture"
+)
+
+// How long whole transactions, or a bare position, wait for others to share their commit.
+const (
+	liveCommitInterval   = 2 * time.Millisecond
+	behindCommitInterval = 50 * time.Millisecond
+	idleCommitInterval   = 500 * time.Millisecond
+)
+
+// Writer puts whole transactions into the journal.
+type Writer struct {
+	recorder *capture.Recorder
+	state    *State
+	allow    Allow
+	mark     func() []byte
+
+	open        openTransaction
+	unstored    bool // whole transactions wait for a commit
+	committedAt time.Time
+}
+
+type openTransaction struct {
+	codec.Transaction
+	resent           bool // the journal has it already
+	spooled          bool // it is partly on disk, so nothing can be committed before its end
+	events, rowBytes int
+	shapes           map[ID]*Table // they enter the state with the transaction's end
+}
+
+// NewWriter writes through a recorder that has been bound. At each commit it asks mark for the engine's note on the
+// position, which must describe the last transaction that has ended.
+func NewWriter(recorder *capture.Recorder, state *State, allow Allow, mark func() []byte) *Writer {
+	return &Writer{recorder: recorder, state: state, allow: allow, mark: mark}
+}
+
+// Position returns the position reached, committed or not.
+func (w *Writer) Position() uint64 { return w.recorder.LSN() }
+
+// Advance notes that the log has nothing more before the position. It is for between transactions.
+func (w *Writer) Advance(position uint64) { w.recorder.Advance(position) }
+
+// Begin opens a transaction. One that commits before Position is in the journal already, and its changes are dropped.
+func (w *Writer) Begin(tx codec.Transaction) {
+	w.open = openTransaction{Transaction: tx, resent: tx.CommitLSN < w.Position()}
+	w.recorder.Begin(tx)
+}
+
+// Resent reports whether the open transaction is in the journal already.
+func (w *Writer) Resent() bool { return w.open.resent }
+
+// Spooled reports whether the open transaction is partly on disk.
+func (w *Writer) Spooled() bool { return w.open.spooled }
+
+// Unstored reports whether whole transactions wait for a commit.
+func (w *Writer) Unstored() bool { return w.unstored }
+
+// Add adds a change to the open transaction, or stops at one that needs --allow.
+func (w *Writer) Add(id ID, event *codec.Event) error {
+	open := &w.open
+	if open.resent {
+		return nil
+	}
+	if event.Operation == codec.Truncate && !w.allow.Has(AllowTruncate) {
+		return w.allow.Stop(AllowTruncate, fmt.Sprintf("transaction %d truncates %s.%s", open.XID, event.Table.Schema, event.Table.Name))
+	}
+	if w.state.Copies != nil {
+		w.state.noteIncompleteRow(id, event)
+	}
+	stored, err := w.recorder.Add(event)
+	if err != nil || open.spooled {
+		return err
+	}
+	open.events++
+	open.rowBytes += event.Size()
+	if over := excess(open.events, open.rowBytes, stored); over != "" {
+		return w.spool(over)
+	}
+	return nil
+}
+
+// spool lets a large transaction go to disk in parts, after committing all that came before it.
+func (w *Writer) spool(over string) error {
+	if !w.allow.Has(AllowLarge) {
+		return w.allow.Stop(AllowLarge, fmt.Sprintf("transaction %d is large: it has %s", w.open.XID, over))
+	}
+	err := w.Commit()
+	w.open.spooled = true
+	w.recorder.Spool()
+	return err
+}
+
+// End closes the open transaction, which ends at the position.
+func (w *Writer) End(position uint64) error {
+	if err := w.recorder.End(position); err != nil {
+		return err
+	}
+	for id, met := range w.open.shapes {
+		w.state.learn(id, met)
+	}
+	w.unstored = w.unstored || w.open.events > 0
+	w.open = openTransaction{}
+	return nil
+}
+
+// Stop drops the open transaction, if there is one, and commits all that is whole.
+// A transaction that is partly on disk goes with the attempt instead; all before it is committed already.
+func (w *Writer) Stop() error {
+	if w.open.spooled {
+		return nil
+	}
+	w.recorder.Abort()
+	w.open = openTransaction{}
+	return w.Commit()
+}
+
+// CheckRoom returns capture.ErrBacklogFull if capture is to pause.
+func (w *Writer) CheckRoom() error {
+	full, err := w.recorder.Full()
+	if err == nil && full {
+		return capture.ErrBacklogFull
+	}
+	return err
+}
+
+// Commit stores all that is whole, with the position, its mark and the state.
+func (w *Writer) Commit() (err error) {
+	var stored []byte
+	if w.state.touched {
+		if stored, err = json.Marshal(w.state); err != nil {
+			return err
+		}
+	}
+	err = w.recorder.Commit(w.mark(), stored)
+	w.state.touched, w.unstored = false, false
+	w.committedAt = time.Now()
+	return err
+}
+
+// CommittedAt returns the time of the last commit.
+func (w *Writer) CommittedAt() time.Time { return w.committedAt }
+
+// CommitDue returns when what is unstored is to be committed. A source that is far behind gains more from large commits than from early ones.
+func (w *Writer) CommitDue(behind bool) time.Time {
+	if behind {
+		return w.committedAt.Add(behindCommitInterval)
+	}
+	return w.committedAt.Add(liveCommitInterval)
+}
+
+// CommitIfDue commits whole transactions once they are due, and a bare position now and then.
+func (w *Writer) CommitIfDue(behind bool) error {
+	now := time.Now()
+	due := w.unstored && !now.Before(w.CommitDue(behind)) || now.Sub(w.committedAt) > idleCommitInterval
+	if !due || w.open.spooled {
+		return nil
+	}
+	return w.Commit()
+}
