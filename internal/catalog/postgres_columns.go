@@ -100,6 +100,12 @@ func addColumn(table *Table, from attribute, types pgTypes) {
 	}
 	column := schema.Column{Name: from.Name, Identity: from.Number, TypeID: from.TypeID, Type: from.Type, Nullable: from.Nullable}
 	types.resolve(&column, from.Modifier)
+	if from.Modifier != -1 {
+		if table.Modifiers == nil {
+			table.Modifiers = map[int]int32{}
+		}
+		table.Modifiers[from.Number] = from.Modifier
+	}
 	facts := ColumnFacts{Identity: from.Number}
 	types.gather(from.TypeID, false, table, &facts)
 	if from.Collation != nil {

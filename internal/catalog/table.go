@@ -23,6 +23,7 @@ type Table struct {
 
 	// The evidence below is PostgreSQL's. Without it, any change to a column or the key means a copy.
 	Numbered      int            `json:",omitempty"` // how many columns it has ever had
+	Modifiers     map[int]int32  `json:",omitempty"` // by column identity, packed as the stream has them, where the type has one
 	Evidence      []ColumnFacts  `json:",omitempty"` // of those columns that have any
 	Parts         []Part         `json:",omitempty"` // the table itself, or its leaf partitions
 	Partitioned   bool           `json:",omitempty"`
