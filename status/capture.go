@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/goccy/go-json"
-	"github.com/jackc/pglogrepl"
 
 	"cdc/internal/capture"
+	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/upstream"
 	"cdc/journal"
 )
 
@@ -29,6 +30,7 @@ type captureReport struct {
 	Poll       *capture.PollReport `json:",omitempty"`
 
 	config     capture.Config
+	head       journal.Head
 	unreadable error // why the figures are missing, if they are
 }
 
@@ -75,7 +77,7 @@ func (r *captureReport) read(c *capture.Capture) error {
 	if err != nil {
 		return err
 	}
-	r.State, r.Pid, r.LastError, r.Copies, r.Poll = run.State, nullable(run.Pid), nullable(run.LastError), run.Copies, run.Poll
+	r.State, r.Pid, r.LastError, r.Copies, r.Poll = run.State, console.NullIfZero(run.Pid), console.NullIfZero(run.LastError), run.Copies, run.Poll
 	r.Source = rememberedSource(run.Slot)
 
 	head, err := c.Journal.Head()
@@ -83,9 +85,10 @@ func (r *captureReport) read(c *capture.Capture) error {
 		return err
 	}
 	r.Capture.Events, r.Capture.LastEventAt, r.Capture.CaughtUp = head.End.Event, moment(head.StoredAt), run.CaughtUp
-	switch {
-	case r.listens() && head.Position.LSN != 0:
-		r.Capture.Position = json.RawMessage(`"` + pglogrepl.LSN(head.Position.LSN).String() + `"`)
+	r.head = head
+	switch position := upstream.Spell(c.Config, head); {
+	case position != "":
+		r.Capture.Position = json.RawMessage(`"` + position + `"`)
 	case run.Poll != nil && run.Poll.Position != nil:
 		r.Capture.Position = run.Poll.Position
 	}
@@ -109,7 +112,7 @@ func (r *captureReport) read(c *capture.Capture) error {
 
 func (r *captureReport) missing() bool { return errors.Is(r.unreadable, capture.ErrNotFound) }
 
-func (r *captureReport) listens() bool { return r.config.Command == capture.Listen }
+func (r *captureReport) hasSlot() bool { return r.Settings.Slot != "" }
 
 func (r *captureReport) running() bool {
 	return r.Pid != nil && r.State != capture.Failed && r.State != capture.Stopped

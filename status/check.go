@@ -41,7 +41,7 @@ func (o Options) breaches(r *captureReport, now time.Time) []string {
 	if o.MaxPendingAge != nil {
 		found = append(found, r.overdue(*o.MaxPendingAge, now)...)
 	}
-	if o.MaxRetainedWal > 0 && r.listens() {
+	if o.MaxRetainedWal > 0 && r.hasSlot() {
 		if breach := r.overRetained(o.MaxRetainedWal, now); breach != "" {
 			found = append(found, breach)
 		}

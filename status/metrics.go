@@ -107,7 +107,7 @@ func (e *exposition) addCapture(r *captureReport) {
 		e.add("cdc_copy_done_rows", "Rows of the table that have been copied.", of, float64(table.RowsDone))
 		e.add("cdc_copy_expected_rows", "Rows that the table is estimated to have.", of, float64(table.RowsExpected))
 	}
-	if r.listens() {
+	if r.hasSlot() {
 		e.addSlot(of.with("slot", r.Settings.Slot), r.Source)
 	}
 	if poll := r.Poll; poll != nil {

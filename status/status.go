@@ -1,4 +1,4 @@
-// Package status reports on captures and on the databases that they read.
+// Package status reports on captures: what each is doing, what is pending, and how far it is behind its source.
 //
 // It only reads: it takes no lock that a run could wait for, and moves no slot.
 package status
@@ -95,7 +95,7 @@ func write(out io.Writer, format string, reports []*captureReport, now time.Time
 	switch format {
 	case "json":
 		for _, report := range reports {
-			if err := writeJSON(out, report); err != nil {
+			if err := console.WriteJSONLine(out, report); err != nil {
 				return err
 			}
 		}

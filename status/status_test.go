@@ -11,7 +11,14 @@ import (
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
+	"cdc/internal/sqldb"
 )
+
+func TestMain(m *testing.M) { cdctest.Main(m) }
+
+func createSlot(name string) string {
+	return "SELECT pg_create_logical_replication_slot('" + name + "', 'pgoutput')"
+}
 
 // listened makes the capture "s" on a slot of the database's name, with one batch of two events pending.
 func listened(t *testing.T, cdc *cdctest.CDC, db *dbtest.Database, dsn string) cdctest.Batch {
@@ -24,7 +31,7 @@ func listened(t *testing.T, cdc *cdctest.CDC, db *dbtest.Database, dsn string) c
 func polled(t *testing.T, cdc *cdctest.CDC, name, table string, flags ...string) {
 	t.Helper()
 	db := dbtest.SQLite.Database(t)
-	db.Exec(t, "CREATE TABLE "+quote(dbtest.SQLite, table)+" (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO "+quote(dbtest.SQLite, table)+" VALUES (1, 7)")
+	db.Exec(t, "CREATE TABLE "+sqldb.SQLite.Quote(table)+" (id int PRIMARY KEY, u int NOT NULL)", "INSERT INTO "+sqldb.SQLite.Quote(table)+" VALUES (1, 7)")
 	cdc.OK(append([]string{"poll", "-c", name, "--dsn", db.DSN(), "--table", table, "--cursor", "u", "--once"}, flags...)...)
 }
 
@@ -41,8 +48,8 @@ func TestStatusFollowsABatchToItsAcknowledgement(t *testing.T) {
 		t.Errorf("with a batch pending: %+v", got)
 	}
 	text := cdc.OK("status").Stdout
-	wantMatch(t, text, `^s +stopped +default +2 +\d+s +\d+B +\d+B$`)
-	wantAll(t, text, "--allow=truncate", batch.Receipt)
+	cdctest.WantMatch(t, text, `^s +stopped +default +2 +\d+s +\d+B +\d+B$`)
+	cdctest.WantAll(t, text, "--allow=truncate", batch.Receipt)
 
 	cdc.OK("ack", got.Delivery[0].NextReceipt)
 	got = cdc.Status("s")
@@ -109,10 +116,10 @@ func TestADamagedCaptureHidesNoOther(t *testing.T) {
 	dbtest.Must(t, os.WriteFile(filepath.Join(cdc.Dir, "bad", "head"), []byte("garbage"), 0o600))
 
 	text := cdc.Run("status").Want(4, "damaged").Stdout
-	wantMatch(t, text, `^bad +failed`)
-	wantMatch(t, text, `^good +stopped +default +1 `)
+	cdctest.WantMatch(t, text, `^bad +failed`)
+	cdctest.WantMatch(t, text, `^good +stopped +default +1 `)
 	cdc.Run("status", "--max-pending-age", "1h").Want(8, "capture bad: cannot be read")
-	wantAll(t, cdc.OK("status", "good").Stdout, `"cursor":7`, "polled")
+	cdctest.WantAll(t, cdc.OK("status", "good").Stdout, `"cursor":7`, "polled")
 }
 
 func promtool(t *testing.T, stdin string, args ...string) {
@@ -130,14 +137,14 @@ func TestMetricsAndTheManualsAlertRules(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
 	listened(t, cdc, db, db.DSN())
-	polled(t, cdc, "odd", oddName+`\`, "--reconcile", "0s")
+	polled(t, cdc, "odd", "O'd \"d`$$; --\n\x1b é\\", "--reconcile", "0s")
 	cdc.OK("read", "-c", "s", "--consumer", "audit", "--once", "--auto-ack")
 
 	metrics := cdc.OK("status", "--format", "prometheus").Stdout
 	promtool(t, metrics, "check", "metrics")
-	wantAll(t, metrics, `cdc_consumer_pending_events{capture="s",consumer="default"} 2`+"\n", `cdc_consumer_pending_events{capture="s",consumer="audit"} 0`+"\n",
+	cdctest.WantAll(t, metrics, `cdc_consumer_pending_events{capture="s",consumer="default"} 2`+"\n", `cdc_consumer_pending_events{capture="s",consumer="audit"} 0`+"\n",
 		`cdc_capture_state{capture="odd",state="stopped"} 1`, "cdc_slot_retained_wal_bytes{", "cdc_poll_last_reconcile_timestamp_seconds{")
-	wantNone(t, metrics, "\x1b", `cdc_slot_lag_bytes{capture="odd"`)
+	cdctest.WantNone(t, metrics, "\x1b", `cdc_slot_lag_bytes{capture="odd"`)
 
 	manual, err := os.ReadFile("../docs/monitoring.md")
 	dbtest.Must(t, err)
@@ -148,7 +155,7 @@ func TestMetricsAndTheManualsAlertRules(t *testing.T) {
 	}
 	_, rules, _ := strings.Cut(string(manual), "```yaml\n")
 	rules, _, _ = strings.Cut(rules, "```")
-	wantAll(t, rules, "alert:")
+	cdctest.WantAll(t, rules, "alert:")
 	path := filepath.Join(t.TempDir(), "rules.yml")
 	dbtest.Must(t, os.WriteFile(path, []byte(rules), 0o600))
 	promtool(t, "", "check", "rules", path)
@@ -160,9 +167,9 @@ func TestStatusOnATerminal(t *testing.T) {
 	listened(t, cdc, db, db.DSN())
 	polled(t, cdc, strings.Repeat("long", 20), "t")
 	cdc.Env = append(cdc.Env, "TERM=xterm", "NO_COLOR=1")
-	screen := onTerminal(t, cdc.Command("status"))
-	wantMatch(t, screen, `^s +stopped +default +2 +\w+ +[\d.]+ \w*B +[\d.]+ \w*B$`)
-	wantMatch(t, screen, `^long\w+… +stopped`)
+	screen := cdctest.OnTerminal(t, cdc.Command("status"))
+	cdctest.WantMatch(t, screen, `^s +stopped +default +2 +\w+ +[\d.]+ \w*B +[\d.]+ \w*B$`)
+	cdctest.WantMatch(t, screen, `^long\w+… +stopped`)
 	for line := range strings.SplitSeq(screen, "\n") {
 		if utf8.RuneCountInString(line) > 80 || strings.Contains(line, "\x1b") {
 			t.Errorf("too wide, or in colour: %q", line)
@@ -179,7 +186,7 @@ func TestTheBarMakesWayForMessages(t *testing.T) {
 	writer("BEGIN", "INSERT INTO t VALUES (1)")
 	cdc.Env = append(cdc.Env, "TERM=xterm")
 	listen := cdc.Command("listen", "--dsn", db.DSN(), "--slot", "s", "--publication", "p", "--snapshot", "--once", "--capture-only", "--verbose")
-	terminal := bufio.NewReader(startOnTerminal(t, listen))
+	terminal := bufio.NewReader(cdctest.StartOnTerminal(t, listen))
 	var screen string
 	for !strings.HasSuffix(screen, "\x1b[K\r") {
 		more, err := terminal.ReadString('\r')
@@ -187,12 +194,12 @@ func TestTheBarMakesWayForMessages(t *testing.T) {
 			t.Fatalf("no bar in %q", screen)
 		}
 	}
-	wantAll(t, screen, "waiting for open transactions")
+	cdctest.WantAll(t, screen, "waiting for open transactions")
 	db.Exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cdc'")
 	writer("COMMIT")
 	rest, _ := terminal.ReadString(0)
 	dbtest.Must(t, listen.Wait())
-	wantAll(t, rest, "trying again")
+	cdctest.WantAll(t, rest, "trying again")
 	for _, after := range strings.Split(screen+rest, "\x1b[K\r")[1:] {
 		if stillABar := !strings.Contains(after, "\n") && after != ""; !stillABar && !strings.HasPrefix(after, "\x1b[K") {
 			t.Errorf("the bar was not erased before %q", after)

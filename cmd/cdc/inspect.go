@@ -5,11 +5,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"cdc/status"
+	"cdc/internal/inspect"
 )
 
 func inspectCommand() *cli.Command {
-	opts := status.InspectOptions{Format: "text"}
+	opts := inspect.Options{Format: "text"}
 	return &cli.Command{
 		Name:      "inspect",
 		Usage:     "show what a database offers, and why its slots hold WAL",
@@ -25,6 +25,7 @@ changes the database.
 		Flags: []cli.Flag{
 			dsnFlag(&opts.DSN),
 			driverFlag(&opts.Driver),
+			dirFlag(&opts.Dir),
 			choiceFlag("format", "print the report as `FORMAT`: text or json", &opts.Format, "text", "json"),
 			&cli.StringSliceFlag{Name: "table", Usage: "only the table `NAME` or schema.name; repeat for more", KeepSpace: true},
 			&cli.StringFlag{Name: "schema", Usage: "only tables in the schema `NAME`", Destination: &opts.Schema},
@@ -35,7 +36,7 @@ changes the database.
 		},
 		Action: func(c *cli.Context) error {
 			opts.Tables = append(c.StringSlice("table"), c.Args().Slice()...)
-			return status.Inspect(c.Context, os.Stdout, opts)
+			return inspect.Run(c.Context, os.Stdout, opts)
 		},
 	}
 }

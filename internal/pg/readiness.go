@@ -9,10 +9,7 @@ import (
 	"cdc/internal/sqldb"
 )
 
-const (
-	oldestMajor  = 14
-	needsRestart = " -- then restart the server"
-)
+const oldestMajor = 14
 
 // Faults lists what keeps this session's role from streaming changes.
 func (s Server) Faults() []error {
@@ -24,18 +21,30 @@ func (s Server) Faults() []error {
 		add(fmt.Sprintf("the server is PostgreSQL %d, and streaming needs %d or later", s.Major(), oldestMajor), "upgrade it, or poll its tables: cdc poll --help")
 	}
 	if s.InRecovery {
-		add("the server is a standby, and streaming needs the primary", "name the primary in the DSN, or list both hosts with target_session_attrs=read-write")
+		add("the server is a standby, and streaming needs the primary", "name the primary in the DSN, or list both hosts")
 	}
 	if s.WalLevel != "logical" {
-		add("wal_level is "+s.WalLevel+", and streaming needs logical", "ALTER SYSTEM SET wal_level = logical;"+needsRestart)
+		add("wal_level is "+s.WalLevel+", and streaming needs logical", s.ChangeSetting("wal_level", "logical", true))
 	}
 	if s.FreeSenders <= 0 {
-		add(fmt.Sprintf("no WAL sender is free: max_wal_senders is %d", s.MaxSenders), fmt.Sprintf("ALTER SYSTEM SET max_wal_senders = %d;"+needsRestart, s.MaxSenders+10))
+		add(fmt.Sprintf("no WAL sender is free: max_wal_senders is %d", s.MaxSenders), s.ChangeSetting("max_wal_senders", fmt.Sprint(s.MaxSenders+10), true))
 	}
 	if !s.CanReplicate {
 		add("role "+s.Role+" may not replicate", s.GrantReplicationSQL())
 	}
+	if s.RefusesPgoutput() {
+		faults = append(faults, s.pgoutputFault())
+	}
 	return append(faults, fault.Split(s.WouldWait())...)
+}
+
+// Cautions lists the settings under which streaming works, but may lose its slot later.
+func (s Server) Cautions() []error {
+	if s.IdleSlotTimeout == 0 {
+		return nil
+	}
+	return []error{fault.New(fault.Usage, "idle_replication_slot_timeout is %s: a capture that is stopped for longer loses its slot, and must copy the source again", s.IdleSlotTimeout).
+		Hint("run it more often than that, or: %s", s.ChangeSetting("idle_replication_slot_timeout", "0", false))}
 }
 
 // WouldWait returns nil unless the server would take this session's stream for a synchronous standby.
@@ -44,7 +53,7 @@ func (s Server) WouldWait() error {
 		return nil
 	}
 	return fault.New(fault.Usage, "synchronous_standby_names is '%s', so the server would take %s for a synchronous standby and make commits wait for it", s.SynchronousStandbyNames, s.ApplicationName).
-		Hint("list only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; SELECT pg_reload_conf();")
+		Hint("list only the real standbys: %s", s.ChangeSetting("synchronous_standby_names", "'standby1'", false))
 }
 
 // GrantReplicationSQL lets the session's role replicate.
@@ -61,7 +70,7 @@ func (s Server) NoFreeSlot() error {
 		return nil
 	}
 	return fault.New(fault.Usage, "no replication slot is free: max_replication_slots is %d", s.MaxSlots).
-		Hint("ALTER SYSTEM SET max_replication_slots = %d;"+needsRestart, s.MaxSlots+10)
+		Hint("%s", s.ChangeSetting("max_replication_slots", fmt.Sprint(s.MaxSlots+10), true))
 }
 
 var (
@@ -80,67 +89,4 @@ func namesStandby(setting, application string) bool {
 		}
 	}
 	return false
-}
-
-var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
-
-// CheckSlotName refuses a name that no slot can have. One that passes is safe unquoted in a replication command.
-func CheckSlotName(name string) error {
-	if slotName.MatchString(name) {
-		return nil
-	}
-	return fault.New(fault.Usage, "%q cannot be a slot's name, which is up to 63 lower-case letters, digits and underscores", name).
-		Hint("SELECT slot_name FROM pg_replication_slots;")
-}
-
-// CreateSlotSQL creates a slot that listen can read.
-func CreateSlotSQL(name string) string {
-	return "SELECT pg_create_logical_replication_slot(" + sqldb.Postgres.Literal(name) + ", 'pgoutput');"
-}
-
-// DropSlotSQL drops a slot.
-func DropSlotSQL(name string) string {
-	return "SELECT pg_drop_replication_slot(" + sqldb.Postgres.Literal(name) + ");"
-}
-
-// SlotFaults lists what keeps listen from reading the slot, which is nil if it is missing.
-// Invalidation is not among them: that is lost continuity.
-func SlotFaults(server Server, name string, slot *Slot) []error {
-	if err := CheckSlotName(name); err != nil {
-		return []error{err}
-	}
-	if slot == nil {
-		faults := []error{fault.New(fault.Usage, "slot %s does not exist", name).Hint("%s", CreateSlotSQL(name))}
-		return append(faults, fault.Split(server.NoFreeSlot())...)
-	}
-	// The slot may be another program's, so no hint drops it.
-	own := name[:min(len(name), 59)] + "_cdc"
-	var faults []error
-	unfit := func(format string, args ...any) {
-		faults = append(faults, fault.New(fault.Usage, format, args...).Hint("%s -- then use --slot %s", CreateSlotSQL(own), own))
-	}
-	if slot.Physical {
-		unfit("slot %s is physical: it keeps WAL for a standby or a backup, and decodes no rows", name)
-		return faults
-	}
-	if slot.Database != server.Database {
-		faults = append(faults, fault.New(fault.Usage, "slot %s belongs to database %s, but the DSN names %s", name, slot.Database, server.Database).
-			Hint("name database %s in the DSN", slot.Database))
-	}
-	if slot.Plugin != "pgoutput" {
-		unfit("slot %s uses the plugin %s, and listen needs pgoutput", name, slot.Plugin)
-	}
-	if slot.Temporary {
-		unfit("slot %s is temporary, and goes with the session that made it", name)
-	}
-	if slot.TwoPhase {
-		unfit("slot %s is two-phase, and would send prepared transactions that may yet roll back", name)
-	}
-	return faults
-}
-
-// MissingPublication is the fault for a publication that does not exist.
-func MissingPublication(name string) error {
-	return fault.New(fault.Usage, "publication %s does not exist in this database", name).
-		Hint("CREATE PUBLICATION %s FOR TABLE your_table; -- before the slot: a slot cannot send changes older than its publication", sqldb.Postgres.Quote(name))
 }

@@ -6,6 +6,8 @@ package pg
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -23,6 +25,7 @@ type Server struct {
 	Role         string
 	CanReplicate bool
 	CloudRole    string // the role that stands for REPLICATION on a managed server; empty elsewhere
+	ProviderRole string // the administrators' role on a managed server; empty elsewhere
 	InRecovery   bool
 	StartedAt    time.Time
 
@@ -30,6 +33,8 @@ type Server struct {
 	MaxSenders, FreeSenders int
 	MaxSlots, FreeSlots     int
 	MaxSlotWalBytes         int64         // max_slot_wal_keep_size; negative without a limit
+	IdleSlotTimeout         time.Duration // after which an unused slot is invalidated, from PostgreSQL 18 on; zero for never
+	OutputPlugins           *string       // output_plugin_libraries; nil if the server has none, or hides it
 	FlushLSN, InsertLSN     pglogrepl.LSN // on a standby both are the replay position
 
 	SynchronousStandbyNames string
@@ -49,7 +54,10 @@ SELECT current_setting('server_version_num')::int, system_identifier::text, curr
 	COALESCE(pg_size_bytes(current_setting('max_slot_wal_keep_size', true)), -1),
 	(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END)::text,
 	(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END)::text,
-	current_setting('synchronous_standby_names'), current_setting('synchronous_commit'), current_setting('application_name')
+	current_setting('synchronous_standby_names'), current_setting('synchronous_commit'), current_setting('application_name'),
+	COALESCE((SELECT min(rolname::text) FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($1::text[])), ''),
+	extract(epoch FROM COALESCE(current_setting('idle_replication_slot_timeout', true), '0')::interval)::int8,
+	CASE WHEN pg_has_role('pg_read_all_settings', 'USAGE') THEN current_setting('output_plugin_libraries', true) END
 FROM pg_catalog.pg_control_system()
 JOIN pg_catalog.pg_roles r ON r.rolname = session_user
 LEFT JOIN pg_catalog.pg_roles cloud ON cloud.rolname = 'rds_replication'`
@@ -58,10 +66,12 @@ LEFT JOIN pg_catalog.pg_roles cloud ON cloud.rolname = 'rds_replication'`
 func ReadServer(ctx context.Context, conn *pgx.Conn) (Server, error) {
 	var s Server
 	var senders, slots int
-	err := conn.QueryRow(ctx, serverQuery, oneTrip).Scan(&s.Version, &s.SystemID, &s.Database, &s.Encoding,
+	var idleSeconds int64
+	err := conn.QueryRow(ctx, serverQuery, oneTrip, slices.Collect(maps.Keys(providers))).Scan(&s.Version, &s.SystemID, &s.Database, &s.Encoding,
 		&s.Role, &s.CanReplicate, &s.CloudRole, &s.InRecovery, &s.StartedAt, &s.WalLevel,
 		&s.MaxSenders, &senders, &s.MaxSlots, &slots, &s.MaxSlotWalBytes, &s.FlushLSN, &s.InsertLSN,
-		&s.SynchronousStandbyNames, &s.SynchronousCommit, &s.ApplicationName)
+		&s.SynchronousStandbyNames, &s.SynchronousCommit, &s.ApplicationName, &s.ProviderRole, &idleSeconds, &s.OutputPlugins)
+	s.IdleSlotTimeout = time.Duration(idleSeconds) * time.Second
 	s.FreeSenders, s.FreeSlots = s.MaxSenders-senders, s.MaxSlots-slots
 	return s, sqldb.Classify(err)
 }

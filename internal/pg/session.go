@@ -80,9 +80,12 @@ func classify(ctx context.Context, err error) error {
 
 // The SQLSTATEs that replication cares about.
 const (
-	UndefinedObject = "42704"
-	ObjectInUse     = "55006"
-	NotReady        = "55000"
+	UndefinedObject       = "42704"
+	ObjectInUse           = "55006"
+	LockNotAvailable      = "55P03"
+	InsufficientPrivilege = "42501"
+	UndefinedTable        = "42P01"
+	NotReady              = "55000"
 )
 
 // Code returns the SQLSTATE of a server's error, else "".

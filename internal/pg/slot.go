@@ -103,3 +103,8 @@ func CatchUpPurpose(slot string) string {
 func (s Slot) CatchesUp(other Slot) bool {
 	return s.Temporary && strings.HasPrefix(s.Name, temporaryPrefix(CatchUpPurpose(other.Name)))
 }
+
+// KeepSlotInUse restarts the clock of idle_replication_slot_timeout for a slot that nobody is reading. It does not move the slot.
+func (s *Session) KeepSlotInUse(ctx context.Context, slot *Slot, publication string) {
+	s.sendConfirmation(ctx, slot.Name, publication, uint64(slot.ConfirmedLSN))
+}

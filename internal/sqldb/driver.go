@@ -42,6 +42,7 @@ type engine interface {
 
 // syntax is the part of an engine that is plain data.
 type syntax struct {
+	title        string // for people
 	sourceType   string
 	quoteMark    string
 	example      string // of a DSN, for hints
@@ -72,6 +73,9 @@ func (d Driver) SourceType() string {
 	}
 	return string(d)
 }
+
+// Title is the name that people know.
+func (d Driver) Title() string { return engines[d].syntax().title }
 
 // PasswordHint says where a password belongs when the DSN has none.
 func (d Driver) PasswordHint() string { return engines[d].syntax().passwordHint }

@@ -15,6 +15,7 @@ type DSN struct {
 	redacted    string
 	hasPassword bool
 	path        string // SQLite's file
+	usualSchema string
 
 	choosesHost    bool // PostgreSQL's target_session_attrs says which of its hosts to take
 	listsAddresses bool // PostgreSQL's hostaddr has several
@@ -57,6 +58,9 @@ func (d DSN) String() string { return d.redacted }
 
 // GoString is Redacted.
 func (d DSN) GoString() string { return d.redacted }
+
+// UsualSchema is where a table's name without a schema is usually found: public, the DSN's MySQL database, or main.
+func (d DSN) UsualSchema() string { return d.usualSchema }
 
 // HasPassword reports whether the DSN itself, and not the environment, holds a password.
 func (d DSN) HasPassword() bool { return d.hasPassword }

@@ -21,7 +21,7 @@ import (
 type mysqlEngine struct{}
 
 func (mysqlEngine) syntax() syntax {
-	return syntax{sourceType: "mysql", quoteMark: "`", example: "--dsn 'reader@tcp(host:3306)/shop'", passwordHint: "put the password in MYSQL_PWD"}
+	return syntax{title: "MySQL", sourceType: "mysql", quoteMark: "`", example: "--dsn 'reader@tcp(host:3306)/shop'", passwordHint: "put the password in MYSQL_PWD"}
 }
 
 func (mysqlEngine) literal(text string) string {

@@ -60,7 +60,7 @@ func (mysqlEngine) parse(text string) (DSN, error) {
 		return DSN{}, malformed(MySQL, "its address or a parameter has a value that the driver does not know")
 	}
 	full.User = config.User
-	dsn := DSN{Driver: MySQL, redacted: full.FormatDSN(), hasPassword: config.Passwd != ""}
+	dsn := DSN{Driver: MySQL, usualSchema: full.DBName, redacted: full.FormatDSN(), hasPassword: config.Passwd != ""}
 	full.Passwd = config.Passwd
 	dsn.text = full.FormatDSN()
 	return dsn, nil

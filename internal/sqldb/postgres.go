@@ -15,11 +15,14 @@ import (
 	"cdc/internal/fault"
 )
 
+// ErrPluginRefused is in the chain of the fault for a decoding plugin that the server does not allow.
+var ErrPluginRefused = errors.New("output_plugin_libraries lacks the plugin")
+
 type postgresEngine struct{}
 
 func (postgresEngine) syntax() syntax {
 	return syntax{
-		sourceType: "postgresql", quoteMark: `"`, example: "--dsn postgres://reader@host:5432/shop",
+		title: "PostgreSQL", sourceType: "postgresql", quoteMark: `"`, example: "--dsn postgres://reader@host:5432/shop",
 		passwordHint: "put the password in PGPASSWORD or ~/.pgpass",
 	}
 }
@@ -43,9 +46,7 @@ func (postgresEngine) open(ctx context.Context, dsn DSN, writable bool) (*sql.DB
 		return nil, err
 	}
 	pool, err := connected(ctx, sql.OpenDB(stdlib.GetConnector(*config)), "SELECT 1")
-	// A list of replicas has no primary to prefer, and any of them serves a reader.
-	// In a failover the old primary does not answer, so that case still waits for the new one.
-	if !writable && errors.Is(err, pgconn.ErrStandbyConnection) && !connectionLost(err) && !dsn.choosesHost {
+	if !writable && dsn.listsOnlyStandbys(err) {
 		config.ValidateConnect = nil
 		return connected(ctx, sql.OpenDB(stdlib.GetConnector(*config)), "SELECT 1")
 	}
@@ -75,7 +76,8 @@ func (postgresEngine) classify(err error) error {
 	case code == "3D000", code == "57P04":
 		return usage(err, databaseHint)
 	case code == "42501" && strings.Contains(server.Message, "output plugin"):
-		return usage(err, "add the plugin to the server's output_plugin_libraries; cdc inspect prints the SQL")
+		return fault.New(fault.Usage, "%w: %w", ErrPluginRefused, err).
+			Hint("have a superuser add it to that list; for the usual one: ALTER SYSTEM SET output_plugin_libraries = pgoutput, test_decoding; SELECT pg_reload_conf();")
 	case code == "42501":
 		return usage(err, privilegeHint)
 	case server.Severity == "FATAL" && (code == "42704" || code == "22023"):

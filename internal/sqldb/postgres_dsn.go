@@ -36,7 +36,7 @@ func (postgresEngine) parse(text string) (DSN, error) {
 	if err := settings.resolve(); err != nil {
 		return DSN{}, err
 	}
-	dsn := DSN{Driver: Postgres, text: settings.String(), hasPassword: settings["password"] != "" || settings["sslpassword"] != ""}
+	dsn := DSN{Driver: Postgres, usualSchema: "public", text: settings.String(), hasPassword: settings["password"] != "" || settings["sslpassword"] != ""}
 	dsn.choosesHost = settings["target_session_attrs"] != "" && settings["target_session_attrs"] != "any"
 	dsn.listsAddresses = strings.Contains(settings["hostaddr"], ",")
 	delete(settings, "password")

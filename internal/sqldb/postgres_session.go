@@ -51,6 +51,26 @@ func (d DSN) ConnectPostgres(ctx context.Context) (*pgx.Conn, error) {
 	return conn, Classify(err)
 }
 
+// ConnectPostgresOrStandby is ConnectPostgres for a reader, which any of a list of standbys serves.
+func (d DSN) ConnectPostgresOrStandby(ctx context.Context) (*pgx.Conn, error) {
+	config, err := d.PostgresConfig()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if d.listsOnlyStandbys(err) {
+		config.ValidateConnect = nil
+		conn, err = pgx.ConnectConfig(ctx, config)
+	}
+	return conn, Classify(err)
+}
+
+// listsOnlyStandbys reports whether a search for the primary failed although every host answered, as with a list of replicas.
+// In a failover the old primary does not answer, so a reader then still waits for the new one.
+func (d DSN) listsOnlyStandbys(err error) bool {
+	return !d.choosesHost && errors.Is(err, pgconn.ErrStandbyConnection) && !connectionLost(err)
+}
+
 func (d DSN) postgresConfig(role sessionRole) (*pgx.ConnConfig, error) {
 	if d.Driver != Postgres {
 		return nil, fault.New(fault.Usage, "this needs PostgreSQL, but %s is a %s DSN", d, d.Driver).Hint("write it as %s", Postgres.example())

@@ -20,7 +20,7 @@ import (
 type sqliteEngine struct{}
 
 func (sqliteEngine) syntax() syntax {
-	return syntax{sourceType: "sqlite", quoteMark: `"`, example: "--dsn file:/var/data/app.sqlite", timesAreText: true}
+	return syntax{title: "SQLite", sourceType: "sqlite", quoteMark: `"`, example: "--dsn file:/var/data/app.sqlite", timesAreText: true}
 }
 
 func (sqliteEngine) literal(text string) string {

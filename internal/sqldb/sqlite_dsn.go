@@ -51,7 +51,7 @@ func (sqliteEngine) parse(text string) (DSN, error) {
 		return DSN{}, err
 	}
 	text = "file:" + (&url.URL{Path: path}).EscapedPath()
-	return DSN{Driver: SQLite, text: text, redacted: text, path: path}, nil
+	return DSN{Driver: SQLite, usualSchema: "main", text: text, redacted: text, path: path}, nil
 }
 
 // Path is a SQLite database's file, as an absolute path.

@@ -1,4 +1,4 @@
-package status_test
+package inspect_test
 
 import (
 	"fmt"
@@ -106,8 +106,8 @@ func TestPollSetUpRunsAndIsUndone(t *testing.T) {
 					t.Errorf("%s of two writes moved the cursor", stamped)
 				}
 				got := fmt.Sprint(cdc.Shell(poll).Want(0).Events())
-				wantAll(t, got, "v=changed", "v=added")
-				wantNone(t, got, "v=b")
+				cdctest.WantAll(t, got, "v=changed", "v=added")
+				cdctest.WantNone(t, got, "v=b")
 
 				runClient(t, db, marked(script, "undo"))
 				if after := catalog(t, db); after != before {
@@ -124,8 +124,8 @@ func TestPollSetUpLeavesOtherColumnsAlone(t *testing.T) {
 		cdc, db := cdctest.New(t), engine.Database(t)
 		db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, created_at timestamp NULL)", "CREATE TABLE log (n int)")
 		script := cdc.OK("inspect", "--dsn", db.DSN(), "--sql", "--table", "t", "--cursor", "created_at").Stdout
-		wantAll(t, script, "left as it is", "CREATE INDEX")
-		wantNone(t, script, "TRIGGER")
+		cdctest.WantAll(t, script, "left as it is", "CREATE INDEX")
+		cdctest.WantNone(t, script, "TRIGGER")
 		if refused := cdc.Run("inspect", "--dsn", db.DSN(), "--sql", "--table", "t", "--table", "log", "--cursor", "u").Want(2, "table log has no primary key"); refused.Stdout != "" {
 			t.Errorf("a refusal printed %s", refused.Stdout)
 		}
@@ -142,18 +142,18 @@ func TestListenSetUpRunsAndIsUndone(t *testing.T) {
 		return cdc.OK(append([]string{"inspect", "--dsn", db.DSNFor(db.Name, ""), "--sql", "--slot", db.Name, "--publication", "My Pub"}, tables...)...).Stdout
 	}
 	script := setUp("--table", "app."+oddName, "parts")
-	wantNone(t, script, "\x1b")
+	cdctest.WantNone(t, script, "\x1b")
 	runClient(t, db, script)
 	listen := marked(script, "run") + " --once --auto-ack"
 	if events := cdc.Shell(listen + " --snapshot").Want(0).Events(); len(events) != 1 || events[0].Table != oddName {
 		t.Errorf("the copy gave %v", events)
 	}
 	db.Exec(t, "INSERT INTO parts VALUES (2)")
-	wantAll(t, fmt.Sprint(cdc.Shell(listen).Want(0).Events()), "insert parts id=2")
+	cdctest.WantAll(t, fmt.Sprint(cdc.Shell(listen).Want(0).Events()), "insert parts id=2")
 
 	more := setUp("--table", "parts", "--table", "later")
-	wantAll(t, more, `ADD TABLE "public"."later";`)
-	wantNone(t, more, "pg_create_logical", "pg_drop_replication", "DROP PUBLICATION")
+	cdctest.WantAll(t, more, `ADD TABLE "public"."later";`)
+	cdctest.WantNone(t, more, "pg_create_logical", "pg_drop_replication", "DROP PUBLICATION")
 	runClient(t, db, more)
 
 	cdctest.Eventually(t, "the slot is free", func() bool {
@@ -174,7 +174,7 @@ func TestListenSetUpAcrossARestart(t *testing.T) {
 	runClient(t, db, script)
 	dbtest.Must(t, server.Restart())
 	runClient(t, db, marked(script, "after restart")+"INSERT INTO t VALUES (1);")
-	wantAll(t, fmt.Sprint(cdc.Shell(marked(script, "run")+" --once").Want(0).Events()), "insert t id=1")
+	cdctest.WantAll(t, fmt.Sprint(cdc.Shell(marked(script, "run")+" --once").Want(0).Events()), "insert t id=1")
 }
 
 func TestListenSetUpRefusesHarm(t *testing.T) {

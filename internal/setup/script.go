@@ -1,4 +1,4 @@
-package status
+package setup
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"cdc/internal/console"
 	"cdc/internal/sqldb"
@@ -19,18 +18,41 @@ type script struct {
 	undoing  []string // in the order of the statements that they undo
 }
 
-func printSetup(ctx context.Context, out io.Writer, db *sqldb.DB, dsn sqldb.DSN, tables []*sqldb.Table, opts InspectOptions) error {
-	var setup script
+// dialect is what the set-up of a cursor needs to know of an engine.
+type dialect interface {
+	client() string // the program that runs a script
+	quoteTable(table *sqldb.Table) string
+	quoteName(name string) string
+	// stampsItself reports whether a column can be declared to move with every write. Such an engine gets no counters.
+	stampsItself() bool
+	writeCursor(ctx context.Context, s *script, db *sqldb.DB, plan cursorPlan) error
+	writeGrants(ctx context.Context, s *script, db *sqldb.DB, tables []*sqldb.Table) error
+}
+
+var dialects = map[sqldb.Driver]dialect{sqldb.Postgres: postgresDialect{}, sqldb.MySQL: mysqlDialect{}, sqldb.SQLite: sqliteDialect{}}
+
+// ScriptOptions say what a script sets the tables up for: poll if there is a Cursor, and else listen.
+type ScriptOptions struct {
+	Cursor            string
+	Slot, Publication string
+}
+
+// WriteScript prints the SQL that the database still lacks, and runs none of it.
+func WriteScript(ctx context.Context, out io.Writer, db *sqldb.DB, tables []*sqldb.Table, options ScriptOptions) error {
+	var s script
 	var err error
-	if opts.Cursor != "" {
-		err = setup.forPoll(ctx, db, dsn, tables, opts.Cursor)
+	if options.Cursor != "" {
+		err = s.forPoll(ctx, db, tables, options.Cursor)
 	} else {
-		err = setup.forListen(ctx, dsn, tables, opts.Slot, opts.Publication)
+		err = s.forSlot(ctx, db, tables, options.Slot, options.Publication)
 	}
 	if err != nil {
 		return err
 	}
-	lines := setup.finish(dsn.Driver)
+	return printScript(out, s.finish(dialects[db.Driver].client()))
+}
+
+func printScript(out io.Writer, lines []string) error {
 	page := console.NewPage(out)
 	if !page.OnTerminal() {
 		_, err := io.WriteString(out, strings.Join(lines, "\n")+"\n")
@@ -72,15 +94,13 @@ func (s *script) undo(format string, args ...any) {
 	s.undoing = append(s.undoing, fmt.Sprintf(format, args...))
 }
 
-var clients = map[sqldb.Driver]string{sqldb.Postgres: "psql", sqldb.MySQL: "mariadb", sqldb.SQLite: "sqlite3"}
-
-func (s *script) finish(driver sqldb.Driver) []string {
+func (s *script) finish(client string) []string {
 	s.note("Then capture:")
 	for _, line := range s.commands {
 		s.lines = append(s.lines, "-- run: "+line)
 	}
 	if len(s.undoing) > 0 {
-		s.note("Keep this file. To undo it: sed -n 's/^-- undo: //p' FILE | %s ...", clients[driver])
+		s.note("Keep this file. To undo it: sed -n 's/^-- undo: //p' FILE | %s ...", client)
 	}
 	for _, statement := range slices.Backward(s.undoing) {
 		for line := range strings.SplitSeq(statement, "\n") {
@@ -88,24 +108,4 @@ func (s *script) finish(driver sqldb.Driver) []string {
 		}
 	}
 	return s.lines
-}
-
-// quoteName is Driver.Quote, but spells control characters as escapes on PostgreSQL, the only engine that has them.
-func quoteName(driver sqldb.Driver, parts ...string) string {
-	quoted := make([]string, len(parts))
-	for i, part := range parts {
-		if quoted[i] = driver.Quote(part); driver != sqldb.Postgres || console.Printable(part) == part {
-			continue
-		}
-		var escaped strings.Builder
-		for _, char := range quoted[i] {
-			if unicode.IsGraphic(char) && char != '\\' {
-				escaped.WriteRune(char)
-			} else {
-				fmt.Fprintf(&escaped, `\+%06X`, char)
-			}
-		}
-		quoted[i] = "U&" + escaped.String()
-	}
-	return strings.Join(quoted, ".")
 }

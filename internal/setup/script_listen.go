@@ -1,4 +1,4 @@
-package status
+package setup
 
 import (
 	"context"
@@ -24,12 +24,12 @@ type member struct {
 	Published     bool
 }
 
-// membersQuery follows publishedTables, and lists the table itself first.
+// membersQuery follows pg.PublishedTablesSQL, and lists the table itself first.
 const membersQuery = `,
 family(id, depth) AS (
 	SELECT c.oid, 0 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname::text = $1 AND c.relname::text = $2
 	UNION SELECT inhrelid, depth + 1 FROM pg_catalog.pg_inherits JOIN family ON inhparent = id)
-SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + lacksIdentity + `,
+SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + pg.LacksIdentitySQL + `,
 	EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated <> '' AND NOT a.attisdropped AND (c.relreplident = 'f' OR EXISTS (
 		SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND a.attnum = ANY (i.indkey)
 			AND CASE c.relreplident WHEN 'd' THEN i.indisprimary ELSE i.indisreplident END))),
@@ -37,28 +37,25 @@ SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + lacksI
 FROM family JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 ORDER BY depth, 1, 2`
 
-// forListen writes only what the server lacks, so it may be asked again after a restart, or for more tables.
-func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.Table, slotName, publication string) error {
-	if err := pg.CheckSlotName(slotName); err != nil {
+// forSlot writes only what the server lacks, so it may be asked again after a restart, or for more tables.
+func (s *script) forSlot(ctx context.Context, db *sqldb.DB, tables []*sqldb.Table, slotName, publication string) error {
+	if err := checkNames(slotName, publication); err != nil {
 		return err
 	}
-	if len(publication) > longestName {
-		return fault.New(fault.Usage, "a publication's name has at most %d bytes", longestName).Hint("use --publication %s", slotName)
-	}
-	conn, server, err := connectForCatalog(ctx, dsn)
+	session, err := pg.Connect(ctx, db.DSN())
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close(ctx) }()
-	slot, err := pg.ReadSlot(ctx, conn, slotName)
+	defer session.End()
+	server, slot, err := session.ReadState(ctx, slotName)
 	if err != nil {
 		return err
 	}
-	existing, err := readPublications(ctx, conn, server, publication)
+	existing, err := pg.ReadPublicationSummaries(ctx, session.Conn, server, publication)
 	if err != nil {
 		return err
 	}
-	unpublished, err := publishable(ctx, conn, server, tables, publication)
+	unpublished, err := publishable(ctx, session.Conn, server, tables, publication)
 	if err := fault.Join(unmendable(server), reusable(server, slot, publication, len(existing) > 0), err); err != nil {
 		return err
 	}
@@ -68,13 +65,13 @@ func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.T
 	if !server.CanReplicate {
 		s.note("Let role %s stream.", server.Role)
 		s.do("%s", server.GrantReplicationSQL())
-		if role := quoteName(sqldb.Postgres, server.Role); server.CloudRole == "" {
+		if role := QuoteVisibly(server.Role); server.CloudRole == "" {
 			s.undo("ALTER ROLE %s NOREPLICATION;", role)
 		} else {
-			s.undo("REVOKE %s FROM %s;", quoteName(sqldb.Postgres, server.CloudRole), role)
+			s.undo("REVOKE %s FROM %s;", QuoteVisibly(server.CloudRole), role)
 		}
 	}
-	if err := s.grantSelect(ctx, conn, tables); err != nil {
+	if err := (postgresDialect{}).writeGrants(ctx, s, db, tables); err != nil {
 		return err
 	}
 	s.publish(publication, len(existing) > 0, unpublished)
@@ -91,16 +88,26 @@ func (s *script) forListen(ctx context.Context, dsn sqldb.DSN, tables []*sqldb.T
 	if slot == nil {
 		s.undo("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s;", sqldb.Postgres.Literal(slotName))
 	}
-	s.commands = []string{command("listen", dsn, "--slot", slotName, "--publication", publication)}
+	s.commands = []string{Command("listen", db.DSN(), "--slot", slotName, "--publication", publication)}
 	if restart {
 		console.Warn("this set-up needs a restart of the server before the slot can be created")
 	}
 	return nil
 }
 
+func checkNames(slot, publication string) error {
+	if err := pg.CheckSlotName(slot); err != nil {
+		return err
+	}
+	if len(publication) > longestName {
+		return fault.New(fault.Usage, "a publication's name has at most %d bytes", longestName).Hint("use --publication %s", slot)
+	}
+	return nil
+}
+
 // unmendable returns the server's faults that the script does not mend.
 func unmendable(server pg.Server) error {
-	server.WalLevel, server.FreeSenders, server.CanReplicate = "logical", 1, true
+	server.WalLevel, server.FreeSenders, server.CanReplicate, server.OutputPlugins = "logical", 1, true, nil
 	return fault.Join(server.Faults()...)
 }
 
@@ -128,7 +135,7 @@ func publishable(ctx context.Context, conn *pgx.Conn, server pg.Server, tables [
 	var unpublished []member
 	var refusals []error
 	for _, table := range tables {
-		family, err := collect[member](ctx, conn, "WITH RECURSIVE "+publishedTables(server)+membersQuery, table.Schema, table.Name, publication)
+		family, err := pg.Collect[member](ctx, conn, "WITH RECURSIVE "+pg.PublishedTablesSQL(server)+membersQuery, table.Schema, table.Name, publication)
 		if err != nil {
 			return nil, err
 		}
@@ -146,7 +153,7 @@ func publishable(ctx context.Context, conn *pgx.Conn, server pg.Server, tables [
 }
 
 func (m member) refusal(server pg.Server) error {
-	name, quoted := m.Schema+"."+m.Name, quoteName(sqldb.Postgres, m.Schema, m.Name)
+	name, quoted := m.Schema+"."+m.Name, QuoteVisibly(m.Schema, m.Name)
 	switch {
 	case m.Kind != "r" && m.Kind != "p":
 		return fault.New(fault.Usage, "%s is a view or a foreign table, which cannot be published", name).Hint("publish the tables behind it, or poll it: cdc poll --help")
@@ -162,15 +169,18 @@ func (m member) refusal(server pg.Server) error {
 	return nil
 }
 
-// configure changes the settings that fall short, and reports whether any did. All of them need a restart.
+// configure changes the settings that fall short, and reports whether any of them needs a restart.
 func (s *script) configure(server pg.Server, needsSlot bool) (restart bool) {
+	if server.RefusesPgoutput() {
+		s.note("Let slots use the plugin that listen reads.")
+		s.changeSetting(server, "output_plugin_libraries", server.OutputPluginsSQL("pgoutput"), server.OutputPluginsSQL(), false)
+	}
 	set := func(name, value, old string) {
 		if !restart {
-			s.note("These settings take effect at the next restart. On a managed server, set them through the provider instead.")
+			s.note("These settings take effect at the next restart.")
 		}
 		restart = true
-		s.do("ALTER SYSTEM SET %s = %s;", name, value)
-		s.undo("ALTER SYSTEM SET %s = %s;", name, old)
+		s.changeSetting(server, name, value, old, true)
 	}
 	if server.WalLevel != "logical" {
 		set("wal_level", "logical", server.WalLevel)
@@ -184,12 +194,21 @@ func (s *script) configure(server pg.Server, needsSlot bool) (restart bool) {
 	return restart
 }
 
+func (s *script) changeSetting(server pg.Server, name, value, old string, needsRestart bool) {
+	if server.Hosted() {
+		s.do("-- by hand: %s", server.ChangeSetting(name, value, needsRestart))
+		return
+	}
+	s.do("%s", server.ChangeSetting(name, value, needsRestart))
+	s.undo("%s", server.ChangeSetting(name, old, needsRestart))
+}
+
 func (s *script) publish(publication string, exists bool, tables []member) {
 	names := make([]string, len(tables))
 	for i, table := range tables {
-		names[i] = quoteName(sqldb.Postgres, table.Schema, table.Name)
+		names[i] = QuoteVisibly(table.Schema, table.Name)
 	}
-	quoted, list := quoteName(sqldb.Postgres, publication), strings.Join(names, ", ")
+	quoted, list := QuoteVisibly(publication), strings.Join(names, ", ")
 	switch {
 	case len(tables) == 0:
 		s.note("Publication %s has these tables already.", publication)
@@ -206,36 +225,4 @@ func (s *script) publish(publication string, exists bool, tables []member) {
 		s.do("CREATE PUBLICATION %s FOR TABLE %s%s;", quoted, list, options)
 		s.undo("DROP PUBLICATION %s;", quoted)
 	}
-}
-
-// grantSelect lets the session's role read the tables, where it cannot yet.
-func (s *script) grantSelect(ctx context.Context, conn *pgx.Conn, tables []*sqldb.Table) error {
-	var granted []string
-	for _, table := range tables {
-		var role string
-		var mayUse, maySelect bool
-		err := conn.QueryRow(ctx, `SELECT session_user::text, has_schema_privilege(n.oid, 'USAGE'), has_table_privilege(c.oid, 'SELECT')
-			FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname::text = $1 AND c.relname::text = $2`,
-			table.Schema, table.Name).Scan(&role, &mayUse, &maySelect)
-		if err != nil {
-			return sqldb.Classify(err)
-		}
-		grant := func(privilege string) {
-			if granted == nil {
-				s.note("Let role %s read the rows.", role)
-			}
-			if !slices.Contains(granted, privilege) {
-				granted = append(granted, privilege)
-				s.do("GRANT %s TO %s;", privilege, quoteName(sqldb.Postgres, role))
-				s.undo("REVOKE %s FROM %s;", privilege, quoteName(sqldb.Postgres, role))
-			}
-		}
-		if !mayUse {
-			grant("USAGE ON SCHEMA " + quoteName(sqldb.Postgres, table.Schema))
-		}
-		if !maySelect {
-			grant("SELECT ON " + quoteName(sqldb.Postgres, table.Schema, table.Name))
-		}
-	}
-	return nil
 }

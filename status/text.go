@@ -55,7 +55,7 @@ func (s sheet) rows(r *captureReport) [][]console.Cell {
 	if len(consumers) == 0 {
 		consumers = []consumerReport{{PendingEvents: r.Capture.BacklogEvents, OldestPendingAt: r.Capture.OldestBacklogAt}}
 	}
-	retained := console.Cell{Text: optional(r.Source.RetainedWalBytes, s.Size)}
+	retained := console.Cell{Text: console.IfKnown(r.Source.RetainedWalBytes, s.Size)}
 	if r.Source.slotIsGone() {
 		retained = console.Cell{Text: *r.Source.WalStatus, Style: console.Bad}
 	}
@@ -67,7 +67,7 @@ func (s sheet) rows(r *captureReport) [][]console.Cell {
 		}
 		rows = append(rows, []console.Cell{
 			{Text: r.CaptureID}, {Text: string(r.State), Style: stateStyles[r.State]}, {Text: consumer.Consumer},
-			{Text: pending}, {Text: optional(consumer.OldestPendingAt, s.age)}, {Text: optional(r.Source.LagBytes, s.Size)}, retained,
+			{Text: pending}, {Text: console.IfKnown(consumer.OldestPendingAt, s.age)}, {Text: console.IfKnown(r.Source.LagBytes, s.Size)}, retained,
 		})
 	}
 	return rows
@@ -115,7 +115,7 @@ func (s sheet) troubles(r *captureReport) []detail {
 	if r.Poll != nil && r.Poll.OpenRange != nil {
 		for _, open := range r.Poll.OpenRange.HeldBy {
 			found = append(found, detail{"held by", console.Caution, fmt.Sprintf("the transaction of pid %d%s, first seen %s, keeps a range open",
-				open.Pid, inBrackets([]string{open.Application, prefixed("role ", open.User)}), s.ago(&open.SeenAt))})
+				open.Pid, console.InBrackets(open.Application, console.Labelled("role ", open.User)), s.ago(&open.SeenAt))})
 		}
 	}
 	return found
@@ -146,7 +146,7 @@ func (s sheet) details(r *captureReport) []detail {
 		found = append(found, note("position", "%s", strings.Trim(at, `"`)))
 	}
 	if source := r.Source; source.SourceConfirmedPosition != nil && !source.slotIsGone() {
-		room := optional(source.SafeWalBytes, func(bytes int64) string { return "; room for " + s.Size(bytes) + " more WAL" })
+		room := console.IfKnown(source.SafeWalBytes, func(bytes int64) string { return "; room for " + s.Size(bytes) + " more WAL" })
 		found = append(found, note("slot", "confirmed to %s%s; measured %s", *source.SourceConfirmedPosition, room, s.ago(source.SourceMetricsAt)))
 	}
 	for _, table := range r.Copies {
@@ -186,14 +186,14 @@ func settingsAsFlags(settings capture.Settings) string {
 				setting = []string{strings.Join(setting, ",")}
 			}
 			for _, item := range setting {
-				words = append(words, flag+"="+shellWord(item))
+				words = append(words, flag+"="+console.VisibleShellWord(item))
 			}
 		case capture.Duration:
 			words = append(words, flag+"="+time.Duration(setting).String())
 		case int64:
 			words = append(words, flag+"="+strings.NewReplacer(".0 ", "", " ", "").Replace(console.Size(setting)))
 		default:
-			words = append(words, flag+"="+shellWord(fmt.Sprint(setting)))
+			words = append(words, flag+"="+console.VisibleShellWord(fmt.Sprint(setting)))
 		}
 	}
 	return strings.Join(words, " ")

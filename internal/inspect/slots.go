@@ -1,4 +1,4 @@
-package status
+package inspect
 
 import (
 	"cmp"
@@ -10,8 +10,10 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/pg"
+	"cdc/internal/setup"
 	"cdc/internal/sqldb"
 )
 
@@ -31,6 +33,7 @@ type slotReport struct {
 	Reason            reason
 	Explanation       string
 	Transaction       *transaction // the one that Explanation names
+	Capture           *string      // the one in this directory that reads it
 	Command           *string      // null unless listen could read the slot
 }
 
@@ -79,7 +82,7 @@ func observe(ctx context.Context, conn *pgx.Conn, server pg.Server, only string)
 	}
 	every := slices.Clone(slots)
 	slots = slices.DeleteFunc(slots, func(slot pg.Slot) bool { return only != "" && slot.Name != only })
-	readers, err := collect[reader](ctx, conn, readersQuery, server.FlushLSN.String())
+	readers, err := pg.Collect[reader](ctx, conn, readersQuery, server.FlushLSN.String())
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +116,7 @@ func observe(ctx context.Context, conn *pgx.Conn, server pg.Server, only string)
 
 // lastingTransaction returns the oldest transaction that is open both now and at a second look, or nil.
 func lastingTransaction(ctx context.Context, conn *pgx.Conn) (*transaction, error) {
-	before, err := collect[transaction](ctx, conn, transactionsQuery)
+	before, err := pg.Collect[transaction](ctx, conn, transactionsQuery)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +125,7 @@ func lastingTransaction(ctx context.Context, conn *pgx.Conn) (*transaction, erro
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	after, err := collect[transaction](ctx, conn, transactionsQuery)
+	after, err := pg.Collect[transaction](ctx, conn, transactionsQuery)
 	for _, open := range after {
 		if slices.ContainsFunc(before, func(earlier transaction) bool { return earlier.ID == open.ID }) {
 			return &open, nil
@@ -132,34 +135,42 @@ func lastingTransaction(ctx context.Context, conn *pgx.Conn) (*transaction, erro
 }
 
 // addSlots puts the slot that holds the most WAL first.
-func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb.DSN, server pg.Server, only string) error {
+func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb.DSN, server pg.Server, opts Options) error {
+	only, captures := opts.Slot, slotCaptures(opts.Dir, server)
 	all, err := observe(ctx, conn, server, only)
 	if err != nil {
 		return err
 	}
 	if only != "" && len(all) == 0 {
-		return fault.New(fault.Usage, "slot %s does not exist", only).Hint("%s", command("inspect", dsn))
+		return fault.New(fault.Usage, "slot %s does not exist", only).Hint("%s", setup.Command("inspect", dsn))
 	}
 	slices.SortStableFunc(all, func(a, b evidence) int { return cmp.Compare(b.slot.RetainedWalBytes, a.slot.RetainedWalBytes) })
 	hidden := false
 	for _, seen := range all {
+		seen.capture, seen.server = captures[seen.slot.Name], server
 		slot, verdict := seen.slot, seen.diagnose()
 		report := slotReport{
-			Name: slot.Name, Type: "logical", Plugin: nullable(slot.Plugin), Database: nullable(slot.Database), Temporary: slot.Temporary, Reader: seen.reader,
+			Name: slot.Name, Type: "logical", Plugin: console.NullIfZero(slot.Plugin), Database: console.NullIfZero(slot.Database), Temporary: slot.Temporary, Reader: seen.reader,
 			RestartPosition: position(slot.RestartLSN), ConfirmedPosition: position(slot.ConfirmedLSN),
-			LagBytes: slot.LagBytes, RetainedWalBytes: slot.RetainedWalBytes, SafeWalBytes: slot.SafeWalBytes, WalStatus: nullable(slot.WalStatus),
+			LagBytes: slot.LagBytes, RetainedWalBytes: slot.RetainedWalBytes, SafeWalBytes: slot.SafeWalBytes, WalStatus: console.NullIfZero(slot.WalStatus),
 			Reason: verdict.reason, Explanation: verdict.explanation, Transaction: verdict.transaction,
 		}
 		if slot.Physical {
 			report.Type = "physical"
 		}
+		if seen.capture != nil {
+			report.Capture = &seen.capture.Name
+		}
 		if seen.reader == nil && !slot.Invalidated && len(pg.SlotFaults(server, slot.Name, &slot)) == 0 && len(found.Publications) > 0 {
-			report.Command = new(command("listen", dsn, "--slot", slot.Name, "--publication", found.publicationFor(slot.Name)))
+			report.Command = new(setup.Command("listen", dsn, "--slot", slot.Name, "--publication", found.publicationFor(slot.Name)))
+			if seen.capture != nil {
+				report.Command = new(startCommand(seen.capture))
+			}
 		}
 		found.Slots = append(found.Slots, report)
-		if trouble, wrong := slotProblem(slot, verdict); wrong {
+		if trouble, wrong := seen.problem(verdict); wrong {
 			if slot.Database == server.Database && !slot.Invalidated && verdict.reason != openTransaction {
-				trouble.Hints = slices.Insert(trouble.Hints, 0, "see what waits: "+command("peek", dsn, "--slot", slot.Name, "--summary"))
+				trouble.Hints = slices.Insert(trouble.Hints, 0, "see what waits: "+setup.Command("peek", dsn, "--slot", slot.Name, "--summary"))
 			}
 			found.Problems = append(found.Problems, trouble)
 		}
@@ -173,7 +184,7 @@ func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb
 	}
 	found.Hidden = append(found.Hidden, problem{
 		Message: fmt.Sprintf("role %s cannot see how far a reader has been served, nor the age, state and address of other roles' sessions", server.Role),
-		Hints:   []string{"GRANT pg_read_all_stats TO " + quoteName(sqldb.Postgres, server.Role) + ";"},
+		Hints:   []string{"GRANT pg_read_all_stats TO " + setup.QuoteVisibly(server.Role) + ";"},
 	})
 	return nil
 }
@@ -181,7 +192,7 @@ func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb
 // publicationFor guesses, since a slot does not record which publication its reader asks for.
 func (found *inspection) publicationFor(slot string) string {
 	switch {
-	case slices.ContainsFunc(found.Publications, func(p publicationReport) bool { return p.Name == slot }):
+	case slices.ContainsFunc(found.Publications, func(p pg.PublicationSummary) bool { return p.Name == slot }):
 		return slot
 	case len(found.Publications) == 1:
 		return found.Publications[0].Name

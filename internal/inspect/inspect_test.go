@@ -1,4 +1,4 @@
-package status_test
+package inspect_test
 
 import (
 	"fmt"
@@ -74,9 +74,9 @@ func TestSlotWithoutReader(t *testing.T) {
 	const position = "SELECT restart_lsn::text || confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = 'idle'"
 	before := db.Value(t, position)
 	text := cdc.OK("inspect", "--dsn", db.DSN()).Stdout
-	wantMatch(t, text, `\Aproblem: slot \w+ holds \d\d MiB of WAL`)
-	wantAll(t, text, "it has no reader", "pg_drop_replication_slot('idle')", "--slot idle --summary", "it is physical")
-	wantNone(t, text, "--slot standby")
+	cdctest.WantMatch(t, text, `\Aproblem: slot \w+ holds \d\d MiB of WAL`)
+	cdctest.WantAll(t, text, "it has no reader", "pg_drop_replication_slot('idle')", "--slot idle --summary", "it is physical")
+	cdctest.WantNone(t, text, "--slot standby")
 	if after := db.Value(t, position); after != before {
 		t.Errorf("the slot moved from %s to %s", before, after)
 	}
@@ -114,7 +114,7 @@ func TestReaderThatDoesNotConfirm(t *testing.T) {
 	if slot := found.Slots[0]; slot.Reason != "not-confirming" || strconv.Itoa(slot.Reader.Pid) != pid {
 		t.Errorf("got %+v, want not-confirming by %s", slot, pid)
 	}
-	wantAll(t, found.Problems[0].Message, "pid "+pid+" (pg_recvlogical", "does not confirm")
+	cdctest.WantAll(t, found.Problems[0].Message, "pid "+pid+" (pg_recvlogical", "does not confirm")
 }
 
 func TestOpenTransactionBehindAReaderThatConfirms(t *testing.T) {
@@ -136,13 +136,13 @@ func TestOpenTransactionBehindAReaderThatConfirms(t *testing.T) {
 	if slot := found.Slots[0]; slot.Reason != "open-transaction" || strconv.Itoa(slot.Transaction.Pid) != pid || slot.Transaction.AgeSeconds == nil || len(found.Hidden) > 0 {
 		t.Fatalf("got %+v, want the transaction of %s with its age", found, pid)
 	}
-	wantAll(t, fmt.Sprint(found.Problems[0]), "forgotten", "idle in transaction", "open for", "pg_terminate_backend("+pid+")")
+	cdctest.WantAll(t, fmt.Sprint(found.Problems[0]), "forgotten", "idle in transaction", "open for", "pg_terminate_backend("+pid+")")
 
 	text := cdc.OK("inspect", "--dsn", unprivileged).Stdout
-	wantAll(t, text, "open transaction, pid "+pid, "whose age this role cannot see", "GRANT pg_read_all_stats", "may not replicate")
+	cdctest.WantAll(t, text, "open transaction, pid "+pid, "whose age this role cannot see", "GRANT pg_read_all_stats", "may not replicate")
 
 	session("PREPARE TRANSACTION 'it''s'")
-	wantAll(t, fmt.Sprint(inspect(t, cdc, db.DSN()).Problems[0]), "prepared as it's", "ROLLBACK PREPARED 'it''s';")
+	cdctest.WantAll(t, fmt.Sprint(inspect(t, cdc, db.DSN()).Problems[0]), "prepared as it's", "ROLLBACK PREPARED 'it''s';")
 	session("ROLLBACK PREPARED 'it''s'")
 	if found := inspect(t, cdc, db.DSN()); found.Slots[0].Reason != "none" || len(found.Problems) > 0 {
 		t.Errorf("after the transaction ended: %+v", found)
@@ -153,14 +153,14 @@ func TestSlotPastItsLimit(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.NewPostgres(t, "max_slot_wal_keep_size=1MB", "max_replication_slots=1").Database(t)
 	db.Exec(t, createSlot("s"), fillWAL(1), "SELECT pg_switch_wal()", fillWAL(1), "SELECT pg_switch_wal()", fillWAL(1))
-	wantAll(t, fmt.Sprint(inspect(t, cdc, db.DSN()).Problems), "the next checkpoint will invalidate it", "SET max_slot_wal_keep_size")
+	cdctest.WantAll(t, fmt.Sprint(inspect(t, cdc, db.DSN()).Problems), "the next checkpoint will invalidate it", "SET max_slot_wal_keep_size")
 
 	db.Exec(t, "CHECKPOINT")
 	found := inspect(t, cdc, db.DSN())
 	if found.Slots[0].Reason != "invalidated" {
 		t.Fatalf("got %+v", found.Slots[0])
 	}
-	wantAll(t, fmt.Sprint(found.Problems), "slot s is invalidated", "max_slot_wal_keep_size", "no replication slot is free")
+	cdctest.WantAll(t, fmt.Sprint(found.Problems), "slot s is invalidated", "max_slot_wal_keep_size", "no replication slot is free")
 }
 
 func TestServerThatIsNotReady(t *testing.T) {
@@ -170,12 +170,12 @@ func TestServerThatIsNotReady(t *testing.T) {
 	if found.Server.Ready {
 		t.Error("the server is called ready")
 	}
-	wantAll(t, fmt.Sprint(found.Problems), "ALTER SYSTEM SET wal_level = logical;", "synchronous standby")
+	cdctest.WantAll(t, fmt.Sprint(found.Problems), "ALTER SYSTEM SET wal_level = logical;", "synchronous standby")
 
 	standby, err := primary.StartStandby()
 	dbtest.Must(t, err)
 	t.Cleanup(standby.Close)
-	wantAll(t, cdc.OK("inspect", "--dsn", standby.Admin.DSN()).Stdout, "the server is a standby")
+	cdctest.WantAll(t, cdc.OK("inspect", "--dsn", standby.Admin.DSN()).Stdout, "the server is a standby")
 }
 
 func TestPublicationThatBreaksUpdates(t *testing.T) {
@@ -191,7 +191,7 @@ func TestPublicationThatBreaksUpdates(t *testing.T) {
 	if got := fmt.Sprint(found.Publications); got != "[{everything 3 [public.log public.part]} {inserts 1 []} {rooted 1 [public.part]} {void 0 []}]" {
 		t.Errorf("got %s", got)
 	}
-	wantAll(t, fmt.Sprint(found.Problems), "ALTER TABLE public.log REPLICA IDENTITY FULL;")
+	cdctest.WantAll(t, fmt.Sprint(found.Problems), "ALTER TABLE public.log REPLICA IDENTITY FULL;")
 }
 
 func TestEveryTablesCommandRuns(t *testing.T) {
@@ -208,8 +208,8 @@ func TestEveryTablesCommandRuns(t *testing.T) {
 			if len(tables) != 3 || !slices.Equal(tables[0].Cursors, []string{"updated_at", "created_at", "id"}) || tables[2].Command != "" {
 				t.Fatalf("got %+v", tables)
 			}
-			wantAll(t, tables[0].Command, "--cursor updated_at")
-			wantAll(t, tables[1].Command, "--key code --cursor none --reconcile")
+			cdctest.WantAll(t, tables[0].Command, "--cursor updated_at")
+			cdctest.WantAll(t, tables[1].Command, "--key code --cursor none --reconcile")
 			for _, table := range tables[:2] {
 				if events := cdc.Shell(table.Command + " --once").Want(0).Events(); len(events) != 1 {
 					t.Errorf("%s gave %v", table.Command, events)
@@ -229,18 +229,18 @@ func TestInspectOnATerminal(t *testing.T) {
 	long := strings.Repeat("long_", 12)
 	db.Exec(t, "CREATE TABLE \"a\x1b[2J\nb\" (id int)", "CREATE TABLE "+long+" ("+long+" int, updated_at timestamp)", "CREATE PUBLICATION p FOR ALL TABLES")
 	cdc.Env = append(cdc.Env, "TERM=xterm")
-	wantAll(t, onTerminal(t, cdc.Command("inspect", "--dsn", db.DSN())), "\x1b[31mproblem: \x1b[0m")
+	cdctest.WantAll(t, cdctest.OnTerminal(t, cdc.Command("inspect", "--dsn", db.DSN())), "\x1b[31mproblem: \x1b[0m")
 
 	cdc.Env = append(cdc.Env, "NO_COLOR=1")
-	screen := onTerminal(t, cdc.Command("inspect", "--dsn", db.DSN()))
-	wantAll(t, screen, `a\x1b[2J\nb`, "…")
-	wantNone(t, screen, "\x1b")
+	screen := cdctest.OnTerminal(t, cdc.Command("inspect", "--dsn", db.DSN()))
+	cdctest.WantAll(t, screen, `a\x1b[2J\nb`, "…")
+	cdctest.WantNone(t, screen, "\x1b")
 	for line := range strings.SplitSeq(screen, "\n") {
 		if pasted := strings.Contains(line, "cdc ") || strings.HasSuffix(line, ";"); utf8.RuneCountInString(line) > 80 && !pasted {
 			t.Errorf("wider than the terminal: %s", line)
 		}
 	}
 	piped := cdc.OK("inspect", "--dsn", db.DSN()).Stdout
-	wantAll(t, piped, "public."+long)
-	wantNone(t, piped, "\x1b", "…")
+	cdctest.WantAll(t, piped, "public."+long)
+	cdctest.WantNone(t, piped, "\x1b", "…")
 }

@@ -1,4 +1,4 @@
-package status
+package inspect
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"cdc/internal/fault"
 	"cdc/internal/pg"
+	"cdc/internal/setup"
 	"cdc/internal/sqldb"
 )
 
@@ -26,13 +27,23 @@ type serverReport struct {
 	MaxSlotWalBytes         *int64
 }
 
-func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts InspectOptions) error {
-	conn, server, err := connectForCatalog(ctx, dsn)
+type postgresEngine struct{}
+
+func (postgresEngine) check(sqldb.DSN, Options) error { return nil }
+
+func (postgresEngine) tableTitle(table tableReport) string { return table.Schema + "." + table.Name }
+
+func (postgresEngine) examine(ctx context.Context, found *inspection, db *sqldb.DB, opts Options) error {
+	conn, err := db.DSN().ConnectPostgresOrStandby(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	faults := server.Faults()
+	server, err := pg.ReadServer(ctx, conn)
+	if err != nil {
+		return err
+	}
+	faults := append(server.Faults(), fault.Split(pg.ProbePgoutput(ctx, conn, server))...)
 	found.Server = &serverReport{
 		Version: fmt.Sprintf("%d.%d", server.Major(), server.Version%10000), Role: server.Role, Ready: len(faults) == 0,
 		Standby: server.InRecovery, WalLevel: server.WalLevel, WalPosition: server.FlushLSN.String(),
@@ -41,13 +52,13 @@ func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts In
 	if server.MaxSlotWalBytes >= 0 {
 		found.Server.MaxSlotWalBytes = &server.MaxSlotWalBytes
 	}
-	if found.Publications, err = readPublications(ctx, conn, server, opts.Publication); err != nil {
+	if found.Publications, err = pg.ReadPublicationSummaries(ctx, conn, server, opts.Publication); err != nil {
 		return err
 	}
 	if opts.Publication != "" && len(found.Publications) == 0 {
 		return pg.MissingPublication(opts.Publication)
 	}
-	if err := found.addSlots(ctx, conn, dsn, server, opts.Slot); err != nil {
+	if err := found.addSlots(ctx, conn, db.DSN(), server, opts); err != nil {
 		return err
 	}
 	for _, publication := range found.Publications {
@@ -58,41 +69,16 @@ func (found *inspection) addPostgres(ctx context.Context, dsn sqldb.DSN, opts In
 			})
 		}
 	}
-	for _, err := range append(faults, fault.Split(server.NoFreeSlot())...) {
+	for _, err := range slices.Concat(faults, fault.Split(server.NoFreeSlot()), server.Cautions()) {
 		found.Problems = append(found.Problems, problemOf(err))
 	}
 	return found.addUnreadable(ctx, conn, server)
 }
 
-// connectForCatalog turns off compilation, which can take longer than any query on the catalog.
-func connectForCatalog(ctx context.Context, dsn sqldb.DSN) (*pgx.Conn, pg.Server, error) {
-	config, err := dsn.PostgresConfig()
-	if err != nil {
-		return nil, pg.Server{}, err
-	}
-	config.RuntimeParams["jit"] = "off"
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, pg.Server{}, sqldb.Classify(err)
-	}
-	server, err := pg.ReadServer(ctx, conn)
-	if err != nil {
-		_ = conn.Close(ctx)
-	}
-	return conn, server, err
-}
-
-// collect scans each row of a query into the fields of a T, in their order.
-func collect[T any](ctx context.Context, conn *pgx.Conn, query string, args ...any) ([]T, error) {
-	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
-	values, err := pgx.CollectRows(rows, pgx.RowToStructByPos[T])
-	return values, sqldb.Classify(err)
-}
-
 // addUnreadable names the reported tables that the role can see in the catalog but not select from.
 func (found *inspection) addUnreadable(ctx context.Context, conn *pgx.Conn, server pg.Server) error {
 	type tableName struct{ Schema, Name string }
-	denied, err := collect[tableName](ctx, conn, `
+	denied, err := pg.Collect[tableName](ctx, conn, `
 		SELECT n.nspname, c.relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT'))`)
 	isDenied := map[tableName]bool{}
@@ -105,9 +91,9 @@ func (found *inspection) addUnreadable(ctx context.Context, conn *pgx.Conn, serv
 			continue
 		}
 		if names = append(names, table.Schema+"."+table.Name); hints == nil {
-			role := quoteName(sqldb.Postgres, server.Role)
+			role := setup.QuoteVisibly(server.Role)
 			hints = []string{fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %s;",
-				quoteName(sqldb.Postgres, table.Schema), role, quoteName(sqldb.Postgres, table.Schema, table.Name), role)}
+				setup.QuoteVisibly(table.Schema), role, setup.QuoteVisibly(table.Schema, table.Name), role)}
 		}
 	}
 	if names != nil {

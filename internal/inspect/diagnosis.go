@@ -1,11 +1,10 @@
-package status
+package inspect
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
+	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/pg"
 	"cdc/internal/sqldb"
@@ -34,10 +33,12 @@ const (
 
 // evidence is what was seen of one slot.
 type evidence struct {
+	server    pg.Server
 	slot      pg.Slot
-	reader    *reader      // nil without one
-	oldest    *transaction // the oldest that stayed open between two looks, if any
-	advancing bool         // the confirmed position moved between them
+	capture   *capture.Capture // nil unless one in this directory is bound to the slot
+	reader    *reader          // nil without one
+	oldest    *transaction     // the oldest that stayed open between two looks, if any
+	advancing bool             // the confirmed position moved between them
 
 	throughCopy bool // cdc listen reads it through a temporary copy, or it is that copy
 }
@@ -55,6 +56,10 @@ func (e evidence) diagnose() diagnosis {
 	slot := e.slot
 	confirmedWal := slot.RetainedWalBytes - slot.LagBytes
 	switch {
+	case slot.Invalidated && e.capture != nil:
+		return diagnosis{reason: invalidated, explanation: slot.WhyInvalidated(), hints: []string{
+			"capture " + e.capture.Name + " reads it, and says how to go on: " + startCommand(e.capture),
+		}}
 	case slot.Invalidated:
 		return diagnosis{reason: invalidated, explanation: slot.WhyInvalidated(), hints: []string{
 			"its reader needs a new slot and a new copy of the data; drop this one: " + pg.DropSlotSQL(slot.Name),
@@ -88,6 +93,11 @@ func (e evidence) withoutReader() diagnosis {
 	if since := e.slot.InactiveSince; since != nil {
 		explanation += ", and has had none for " + console.Age(time.Since(*since))
 	}
+	if c := e.capture; c != nil {
+		return diagnosis{reason: noReader, explanation: explanation + "; it belongs to capture " + c.Name, hints: []string{
+			"start it: " + startCommand(c), "the slot moves only past what is acknowledged: " + c.Command("status"),
+		}}
+	}
 	return diagnosis{reason: noReader, explanation: explanation, hints: []string{
 		"start " + reader + ", or if nothing needs it: " + pg.DropSlotSQL(e.slot.Name),
 	}}
@@ -102,6 +112,9 @@ func (e evidence) unconfirmed() diagnosis {
 		explanation += ", though the server has sent all of it"
 	default:
 		explanation += fmt.Sprintf(", and has yet to receive %s of it", console.Size(*unsent))
+	}
+	if e.capture != nil {
+		hint = "see what capture " + e.capture.Name + " has yet to have acknowledged: " + e.capture.Command("status")
 	}
 	if e.slot.Physical {
 		hint = "check the standby's log, disk and network"
@@ -126,8 +139,9 @@ func (e evidence) alsoTransaction(first diagnosis) diagnosis {
 	return first
 }
 
-// slotProblem reports whether a slot needs someone's attention.
-func slotProblem(slot pg.Slot, verdict diagnosis) (problem, bool) {
+// problem reports whether the slot needs someone's attention.
+func (e evidence) problem(verdict diagnosis) (problem, bool) {
+	slot := e.slot
 	trouble := problem{Hints: append([]string{}, verdict.hints...)}
 	if slot.Invalidated {
 		trouble.Message = fmt.Sprintf("slot %s is invalidated, and its changes are lost: %s", slot.Name, verdict.explanation)
@@ -136,7 +150,8 @@ func slotProblem(slot pg.Slot, verdict diagnosis) (problem, bool) {
 	trouble.Message = fmt.Sprintf("slot %s holds %s of WAL: %s", slot.Name, console.Size(slot.RetainedWalBytes), verdict.explanation)
 	if slot.WalStatus == "unreserved" {
 		trouble.Message += "; it is past max_slot_wal_keep_size, and the next checkpoint will invalidate it"
-		trouble.Hints = append(trouble.Hints, fmt.Sprintf("to save it: ALTER SYSTEM SET max_slot_wal_keep_size = '%dMB'; SELECT pg_reload_conf();", slot.RetainedWalBytes>>19+64))
+		twiceAsMuch := fmt.Sprintf("%d", 2*slot.RetainedWalBytes>>20+64) // in MB, the setting's own unit
+		trouble.Hints = append(trouble.Hints, "to save it: "+e.server.ChangeSetting("max_slot_wal_keep_size", twiceAsMuch, false))
 		return trouble, true
 	}
 	return trouble, beingCreated(slot) && verdict.transaction != nil ||
@@ -144,26 +159,26 @@ func slotProblem(slot pg.Slot, verdict diagnosis) (problem, bool) {
 }
 
 func (r *reader) String() string {
-	details := []string{r.Application, prefixed("role ", r.Role)}
+	details := []string{r.Application, console.Labelled("role ", r.Role)}
 	if r.Address != nil {
 		details = append(details, "from "+*r.Address)
 	}
-	return fmt.Sprintf("pid %d%s", r.Pid, inBrackets(details))
+	return fmt.Sprintf("pid %d%s", r.Pid, console.InBrackets(details...))
 }
 
 func (t *transaction) String() string {
-	details := []string{t.Application, prefixed("role ", t.Role), prefixed("database ", t.Database)}
+	details := []string{t.Application, console.Labelled("role ", t.Role), console.Labelled("database ", t.Database)}
 	age := "whose age this role cannot see"
 	if t.AgeSeconds != nil {
 		age = "open for " + console.Age(seconds(*t.AgeSeconds))
 	}
 	if t.PreparedAs != nil {
-		return fmt.Sprintf("prepared as %s%s, %s", *t.PreparedAs, inBrackets(details), age)
+		return fmt.Sprintf("prepared as %s%s, %s", *t.PreparedAs, console.InBrackets(details...), age)
 	}
 	if t.State != nil {
 		details = append(details, *t.State)
 	}
-	return fmt.Sprintf("pid %d%s, %s", *t.Pid, inBrackets(details), age)
+	return fmt.Sprintf("pid %d%s, %s", *t.Pid, console.InBrackets(details...), age)
 }
 
 func (t *transaction) remedy() string {
@@ -174,17 +189,3 @@ func (t *transaction) remedy() string {
 }
 
 func seconds(count int64) time.Duration { return time.Duration(count) * time.Second }
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
-}
-
-func inBrackets(details []string) string {
-	if details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" }); len(details) == 0 {
-		return ""
-	}
-	return " (" + strings.Join(details, ", ") + ")"
-}

@@ -1,0 +1,26 @@
+package inspect
+
+import (
+	"cdc/internal/capture"
+	"cdc/internal/pg"
+)
+
+// slotCaptures maps each slot of a server to the capture that reads it. A capture that cannot be read is left to cdc status.
+func slotCaptures(dir string, server pg.Server) map[string]*capture.Capture {
+	readers := map[string]*capture.Capture{}
+	names, _ := capture.List(dir)
+	for _, name := range names {
+		if c, err := capture.Open(dir, name); err == nil && c.Config.Source.ID == server.SystemID && c.Config.Settings.Slot != "" {
+			readers[c.Config.Settings.Slot] = c
+		}
+	}
+	return readers
+}
+
+// startCommand runs a capture as it was run before.
+func startCommand(c *capture.Capture) string {
+	if c.Config.Settings.To != "" {
+		return c.Command("sync")
+	}
+	return c.Command("listen")
+}
