@@ -10,6 +10,7 @@ import (
 
 	"cdc/internal/capture"
 	"cdc/internal/fault"
+	"cdc/internal/feedback"
 	"cdc/internal/lines"
 	"cdc/journal"
 )
@@ -19,13 +20,13 @@ type Options struct {
 	Dir     string // of the captures; empty for the user's own
 	DSN     string // reaches the source if no listener runs; empty for the capture's own
 	Through bool   // also acknowledge every earlier batch
-	MaxLine int64
+	MaxLine int64  // zero for the default
 }
 
 // Run acknowledges the receipts given or, if there are none, each line of input as it comes.
 func Run(ctx context.Context, receipts []string, input io.Reader, options Options) error {
-	a := acknowledger{options, map[string]*capture.Capture{}, startMover(ctx, options)}
-	defer a.mover.finish()
+	a := acknowledger{options, map[string]*capture.Capture{}, feedback.Start(ctx, options.Dir, options.DSN)}
+	defer a.mover.Finish()
 	for _, text := range receipts {
 		if err := a.acknowledge([]byte(strings.TrimSpace(text))); err != nil {
 			return err
@@ -34,9 +35,13 @@ func Run(ctx context.Context, receipts []string, input io.Reader, options Option
 	if len(receipts) > 0 {
 		return nil
 	}
-	return lines.Each(ctx, input, options.MaxLine, func(number int, line []byte) error {
-		if err := a.acknowledge(line); err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
+	return lines.Each(ctx, input, options.MaxLine, func(line *lines.Line) error {
+		text, err := shorten(line)
+		if err != nil {
+			return err
+		}
+		if err := a.acknowledge(text); err != nil {
+			return fmt.Errorf("line %d: %w", line.Number, err)
 		}
 		return nil
 	})
@@ -45,7 +50,7 @@ func Run(ctx context.Context, receipts []string, input io.Reader, options Option
 type acknowledger struct {
 	options  Options
 	captures map[string]*capture.Capture
-	mover    *mover
+	mover    *feedback.Mover
 }
 
 func (a *acknowledger) acknowledge(line []byte) error {
@@ -56,6 +61,9 @@ func (a *acknowledger) acknowledge(line []byte) error {
 	c, err := a.open(receipt.Capture)
 	if err != nil {
 		return err
+	}
+	if err := c.CheckNotSyncs(receipt.Consumer); err != nil {
+		return fault.New(fault.Refused, "%w", err)
 	}
 	progress, err := c.Journal.Progress(receipt.Consumer)
 	if errors.Is(err, journal.ErrNoConsumer) || err == nil && c.Receipt(receipt.Consumer, progress, receipt.Number) != receipt {
@@ -74,9 +82,7 @@ func (a *acknowledger) acknowledge(line []byte) error {
 	case err != nil:
 		return c.Explain(err)
 	}
-	if c.Config.Command == capture.Listen {
-		a.mover.note(c.Name)
-	}
+	a.mover.Note(c.Name)
 	return nil
 }
 

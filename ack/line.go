@@ -2,12 +2,29 @@ package ack
 
 import (
 	"bytes"
+	"context"
+	"errors"
 
 	"github.com/goccy/go-json"
 
+	"cdc/internal/batchline"
 	"cdc/internal/capture"
 	"cdc/internal/fault"
+	"cdc/internal/lines"
 )
+
+// shorten returns what parseLine needs of a line: a long batch is checked as it passes, and only its receipt is kept.
+func shorten(line *lines.Line) ([]byte, error) {
+	if line.Complete() || !bytes.HasPrefix(line.Bytes(), []byte("{")) {
+		err := line.Widen()
+		return line.Bytes(), err
+	}
+	receipt, err := batchline.ReceiptOfLong(line)
+	if err == nil || fault.StatusOf(err) == fault.Refused || errors.Is(err, context.Canceled) {
+		return []byte(receipt), err
+	}
+	return nil, fault.New(fault.Refused, "line %d is not a batch: %w", line.Number, err)
+}
 
 // parseLine reads a bare receipt, a JSON-quoted one, or a JSON object with one.
 // JSON is checked to its end, since a line that was cut short may not have been processed whole.

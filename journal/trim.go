@@ -65,7 +65,9 @@ func (j *Journal) removeSegments(bases []int64) error {
 
 // Purge is a Trim that keeps nothing acknowledged for a late consumer and, with no consumer, nothing at all.
 // There must be no writer.
-func (j *Journal) Purge() (err error) {
+func (j *Journal) Purge() error { return j.purge(true) }
+
+func (j *Journal) purge(evenUnread bool) (err error) {
 	lock, err := j.fs.Lock(j.path("trim.lock"), true)
 	if err != nil {
 		return err
@@ -82,7 +84,7 @@ func (j *Journal) Purge() (err error) {
 		return err
 	}
 	slowest := Progress{End: end}
-	if len(names) > 0 {
+	if len(names) > 0 || !evenUnread {
 		slowest, err = j.Slowest()
 	}
 	bases, listing := j.segments()
@@ -93,6 +95,24 @@ func (j *Journal) Purge() (err error) {
 		bases = bases[:max(0, segmentOf(bases, slowest.End.Offset))]
 	}
 	return j.trimTo(slowest.End.Offset, bases)
+}
+
+// Reclaim makes room on a full disk: it removes the last segment too, if every consumer is past it,
+// and reports whether it removed any. There must be no writer.
+func (j *Journal) Reclaim() (freed bool, err error) {
+	names, err := j.Consumers()
+	if err != nil || len(names) == 0 { // all is then kept for the first to come
+		return false, err
+	}
+	before, err := j.segments()
+	if err != nil {
+		return false, err
+	}
+	if err := j.purge(false); err != nil {
+		return false, err
+	}
+	after, err := j.segments()
+	return len(after) < len(before), err
 }
 
 // VerifyTail returns the damage that would keep a new consumer from starting.

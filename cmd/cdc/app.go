@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,7 +74,7 @@ func prepare(c *cli.Context) error {
 	if c.Command.ArgsUsage == "" && c.Args().Present() {
 		return fault.New(fault.Usage, "%s takes no arguments, but got %s", c.Command.Name, shown(c.Args().First())).Hint("%s --help", c.Command.HelpName)
 	}
-	return nil
+	return checkRepeats(c.Command, os.Args[1:])
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
@@ -122,8 +123,6 @@ func flagsFirst(app *cli.App, args []string) []string {
 }
 
 func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-		_, isSwitch := flag.(*cli.BoolFlag)
-		return !isSwitch && slices.Contains(flag.Names(), name)
-	})
+	flag := findFlag(command, name)
+	return flag != nil && !isSwitch(flag)
 }

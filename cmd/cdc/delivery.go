@@ -14,7 +14,7 @@ import (
 
 // deliveryFlags are shared by listen, poll and read.
 func deliveryFlags(options *deliver.Options) []cli.Flag {
-	*options = deliver.Options{Consumer: "default", Format: codec.Batch, BatchEvents: 1000, BatchBytes: 1 << 20}
+	*options = deliver.Options{Consumer: capture.DefaultConsumer, Format: codec.Batch, BatchEvents: 1000, BatchBytes: 1 << 20}
 	retries := countFlag("retries", "retry a failed command `N` times, then exit 7", &options.Retries, 0)
 	retries.DefaultText = "5; 0 with --once"
 	return []cli.Flag{
@@ -24,6 +24,7 @@ func deliveryFlags(options *deliver.Options) []cli.Flag {
 		retries,
 		durationFlag("exec-timeout", "end the command after `DURATION`, and count it as failed", &options.ExecTimeout),
 		&cli.StringFlag{Name: "dead-letter", Usage: "keep a batch in `DIR`, and acknowledge it, when the command exits 65", Destination: &options.DeadLetter},
+		switchFlag("narrow", "with --dead-letter, run the command on parts of a refused batch, and keep only the transactions that fail", &options.Narrow),
 		switchFlag("auto-ack", "acknowledge a batch once it is written: safe into a file, which is synced; at most once into a pipe", &options.AutoAck),
 		countFlag("window", "hand out at most `N` unacknowledged batches", &options.Window, 1),
 		countFlag("max-batches", "exit after `N` batches", &options.MaxBatches, 1),

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -262,7 +261,11 @@ func TestAckMovesTheSlotBesideAListenerAndWithout(t *testing.T) {
 	first := listener.Batch()
 	s.insert(1, 1, 1)
 	second := listener.Batch()
-	time.Sleep(1500 * time.Millisecond) // long enough for a wrong confirmation
+	// A reply that the server got after the batches were out would have carried a wrong confirmation.
+	out := s.db.Value(t, "SELECT clock_timestamp()")
+	cdctest.Eventually(t, "the listener's next reply", func() bool {
+		return s.db.Value(t, "SELECT count(*) FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid WHERE slot_name = current_database() AND reply_time > '"+out+"'") == "1"
+	})
 	if confirmed(first) {
 		t.Fatal("the slot moved before the acknowledgement")
 	}

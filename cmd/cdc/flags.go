@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
-
-	"cdc/internal/fault"
 )
 
 func dirFlag(target *string) cli.Flag {
@@ -33,8 +31,9 @@ func switchFlag(name, usage string, target *bool) cli.Flag {
 
 // maxLineFlag bounds a line of standard input.
 func maxLineFlag(target *int64) cli.Flag {
-	*target = 256 << 20
-	return sizeFlag("max-line", "refuse an input line over `SIZE`", target)
+	flag := sizeFlag("max-line", "refuse an input line over `SIZE`", target)
+	flag.DefaultText = "768MiB, with at most 256MiB of it in memory"
+	return flag
 }
 
 // retryForFlag bounds the wait for a destination that has gone away.
@@ -45,35 +44,4 @@ func retryForFlag(target *time.Duration) cli.Flag {
 
 func destinationFlag(usage string, target *string) cli.Flag {
 	return soleFlag("to", usage, target, "feed each destination from a cdc read with a --consumer of its own")
-}
-
-// soleFlag refuses a second value. If the last one won, as it does for other flags,
-// changes would be acknowledged that the first was to get.
-func soleFlag(name, usage string, target *string, instead string) cli.Flag {
-	given := &soleValue{target: target}
-	return &cli.GenericFlag{Name: name, Usage: usage, Value: given, Action: func(*cli.Context, any) error {
-		if given.conflicts {
-			return fault.New(fault.Usage, "--%s takes one value, and was given several", name).Hint("%s", instead)
-		}
-		return nil
-	}}
-}
-
-// soleValue only notes a conflict, since the library would quote a value that Set refuses, with its password.
-type soleValue struct {
-	target         *string
-	set, conflicts bool
-}
-
-func (v *soleValue) Set(text string) error {
-	v.conflicts = v.conflicts || v.set && text != *v.target
-	*v.target, v.set = text, true
-	return nil
-}
-
-func (v *soleValue) String() string {
-	if v.target == nil {
-		return ""
-	}
-	return *v.target
 }

@@ -4,11 +4,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"cdc/internal/deliver"
+	"cdc/internal/feedback"
 	"cdc/internal/run"
 )
 
 func readCommand() *cli.Command {
-	var dir, name string
+	var dir, name, dsn string
 	var options deliver.Options
 	return &cli.Command{
 		Name:  "read",
@@ -17,12 +18,14 @@ func readCommand() *cli.Command {
 consumer has its own progress, and the journal waits for the slowest.
 
   cdc read -c orders --consumer audit --auto-ack >> audit.ndjson`,
-		Flags: append([]cli.Flag{captureFlag(&name), dirFlag(&dir)}, deliveryFlags(&options)...),
+		Flags: append([]cli.Flag{captureFlag(&name), dirFlag(&dir), dsnFlag(&dsn)}, deliveryFlags(&options)...),
 		Action: func(c *cli.Context) error {
 			if err := checkDelivery(c, &options); err != nil {
 				return err
 			}
-			return run.Read(c.Context, dir, name, options)
+			mover := feedback.Start(c.Context, dir, dsn)
+			defer mover.Finish()
+			return run.Read(c.Context, dir, name, options, func() { mover.Note(name) })
 		},
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"cdc/codec"
+	"cdc/internal/lines"
 )
 
 const contractVersion = 1
@@ -22,6 +22,9 @@ var errRowsFormat = errors.New("it is a single event, which carries no receipt")
 type parser struct {
 	scanner
 	values []codec.Value
+
+	long     *lines.Line // nil unless the line in hand is read through a window
+	keepJSON bool        // of a long line's events
 
 	tables    map[string]*Table
 	shapes    map[string]*Shape
@@ -37,50 +40,93 @@ func newParser() *parser {
 	return &parser{tables: map[string]*Table{}, shapes: map[string]*Shape{}}
 }
 
-// parse fills batch from line, which it copies.
+// parse fills batch from a line that is whole, which it copies.
 func (p *parser) parse(line []byte, batch *parsedLine) error {
 	*batch = parsedLine{Batch: Batch{Events: batch.Events[:0]}, line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
 	p.scanner = scanner{data: batch.line, unescaped: batch.unescaped[:0]}
 	p.values, p.timeText, p.lsnText = batch.values[:0], nil, nil
-
-	var hasEvents, isEvent bool
-	for more := p.open('{', '}'); more; more = p.more('}') {
-		switch name := p.name(); string(name) {
-		case "CaptureId":
-			batch.CaptureID = string(p.text())
-		case "Receipt":
-			batch.Receipt = string(p.text())
-		case "Events":
-			hasEvents = true
-			for more := p.open('[', ']'); more; more = p.more(']') {
-				batch.Events = append(batch.Events, Event{})
-				if err := p.event(&batch.Events[len(batch.Events)-1]); err != nil {
-					p.fail(fmt.Errorf("its event %d %w", len(batch.Events), err))
-				}
-			}
-		default:
-			isEvent = isEvent || string(name) == "EventId"
-			p.skip(0)
-		}
-	}
-	if p.peek(); p.pos < len(p.data) {
-		p.unexpected("the end of the line")
-	}
+	err := p.batch(&batch.Batch)
 	batch.unescaped, batch.values = p.unescaped, p.values
+	return err
+}
 
+func (p *parser) batch(batch *Batch) error {
+	var event Event
+	found := p.object(
+		func() {
+			event = Event{}
+			if err := p.event(&event); err != nil {
+				p.fail(fmt.Errorf("its event %d %w", len(batch.Events)+1, err))
+			}
+		},
+		func() {
+			if p.long != nil {
+				p.detach(&event)
+			}
+			batch.Events = append(batch.Events, event)
+		})
+	batch.CaptureID, batch.Receipt = found.captureID, found.receipt
 	switch {
 	case p.err != nil:
 		return p.err
-	case !utf8.Valid(line):
-		return errors.New("it is not valid UTF-8")
-	case isEvent && !hasEvents:
+	case found.isEvent && !found.hasEvents:
 		return errRowsFormat
-	case !hasEvents:
+	case !found.hasEvents:
 		return errors.New("it has no Events")
 	case !isToken([]byte(batch.Receipt)):
 		return errors.New("it has no valid Receipt")
 	}
 	return nil
+}
+
+// heading is what a line holds beside its events.
+type heading struct {
+	captureID, receipt string
+	hasEvents, isEvent bool
+}
+
+// object reads a line to its end. On a long line readEvent may be called several times for one event; keepEvent follows the last.
+func (p *parser) object(readEvent, keepEvent func()) (found heading) {
+	var more, inEvents bool
+	p.piece(func() { more = p.open('{', '}') })
+	for more && p.err == nil {
+		p.piece(func() { inEvents = p.member(&found) })
+		for inEvents && p.err == nil {
+			p.piece(func() {
+				readEvent()
+				inEvents = p.more(']')
+			})
+			if p.err == nil {
+				keepEvent()
+			}
+		}
+		p.piece(func() { more = p.more('}') })
+	}
+	p.piece(func() {
+		if p.peek(); p.pos < len(p.data) {
+			p.unexpected("the end of the line")
+		}
+	})
+	return found
+}
+
+// member reads one member of the line. Of Events it reads only the opening, and reports whether an event follows.
+func (p *parser) member(found *heading) (eventFollows bool) {
+	switch string(p.name()) {
+	case "CaptureId":
+		found.captureID = string(p.text())
+	case "Receipt":
+		found.receipt = string(p.text())
+	case "Events":
+		found.hasEvents = true
+		return p.open('[', ']')
+	case "EventId":
+		found.isEvent = true
+		p.skip(0)
+	default:
+		p.skip(0)
+	}
+	return false
 }
 
 // isToken reports whether text is safe to repeat on a line of output or in a message's header.

@@ -1,9 +1,12 @@
 package batchline
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"runtime/debug"
 
 	"cdc/internal/console"
 	"cdc/internal/fault"
@@ -13,7 +16,18 @@ import (
 // Relay hands each batch of input to store, and prints its receipt when store returns nil.
 // It parses the next line meanwhile, so a batch is valid only during the call.
 // A bad line is reported once all that came before it is stored.
-func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) (err error) {
+func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) error {
+	parser := newParser()
+	parser.keepJSON = true
+	return relay(ctx, input, receipts, maxLine, parser, store)
+}
+
+// RelayRows is Relay for a store that does not look at Event.JSON, and so can take far longer lines.
+func RelayRows(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) error {
+	return relay(ctx, input, receipts, maxLine, newParser(), store)
+}
+
+func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, parser *parser, store func(*Batch) error) (err error) {
 	// Without this, a pipeline whose last stage has died would look alive until the next change.
 	ctx, cancel := console.UntilPipeCloses(ctx)
 	defer cancel(nil)
@@ -23,27 +37,17 @@ func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 		}
 	}()
 
-	// The channel has no buffer: once one batch is taken, store has finished with the other.
-	parsed := make(chan *Batch)
+	reader := &reader{parser: parser, parsed: make(chan *Batch), next: &parsedLine{}, spare: &parsedLine{}}
 	var readErr error
 	go func() {
-		defer close(parsed)
-		parser, next, spare := newParser(), &parsedLine{}, &parsedLine{}
-		readErr = lines.Each(ctx, input, maxLine, func(number int, line []byte) error {
-			if err := parser.parse(line, next); err != nil {
-				return refusal(number, line, err)
-			}
-			select {
-			case parsed <- &next.Batch:
-				next, spare = spare, next
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
+		defer close(reader.parsed)
+		readErr = lines.Each(ctx, input, maxLine, func(line *lines.Line) error { return reader.read(ctx, line) })
 	}()
 
-	for batch := range parsed {
+	for batch := range reader.parsed {
+		if batch == nil {
+			continue
+		}
 		if err := store(batch); err != nil {
 			return err
 		}
@@ -52,6 +56,59 @@ func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 		}
 	}
 	return readErr
+}
+
+// reader parses one line while the one before it is stored.
+type reader struct {
+	parser      *parser
+	parsed      chan *Batch // it has no buffer: once a batch or nil is taken, the batch before is stored
+	next, spare *parsedLine
+}
+
+func (r *reader) read(ctx context.Context, line *lines.Line) error {
+	if !line.Complete() {
+		return r.readLong(ctx, line)
+	}
+	if err := r.parser.parse(line.Bytes(), r.next); err != nil {
+		return refusal(line.Number, line.Bytes(), err)
+	}
+	batch := &r.next.Batch
+	r.next, r.spare = r.spare, r.next
+	return r.hand(ctx, batch)
+}
+
+// readLong puts memory before speed: nothing is read while the batch is stored, and garbage is collected early.
+func (r *reader) readLong(ctx context.Context, line *lines.Line) error {
+	defer debug.SetGCPercent(debug.SetGCPercent(15))
+	if !bytes.HasPrefix(line.Bytes(), []byte("{")) {
+		// It is no batch, but what it is shows only when it is whole.
+		if err := line.Widen(); err != nil {
+			return err
+		}
+		if len(line.Bytes()) == 0 {
+			return nil
+		}
+		return r.read(ctx, line)
+	}
+	var batch Batch
+	if err := r.parser.parseLong(line, &batch); fault.StatusOf(err) == fault.Refused || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
+	} else if err != nil {
+		return refusal(line.Number, []byte("{..."), err)
+	}
+	if err := r.hand(ctx, &batch); err != nil {
+		return err
+	}
+	return r.hand(ctx, nil)
+}
+
+func (r *reader) hand(ctx context.Context, batch *Batch) error {
+	select {
+	case r.parsed <- batch:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func refusal(number int, line []byte, cause error) error {

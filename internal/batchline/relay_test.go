@@ -2,9 +2,12 @@ package batchline
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +16,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/fault"
+	"cdc/internal/lines"
 )
 
 const sampleEvent = `{"ContractVersion":1,"SourceType":"postgresql","SourceId":"7","EventId":"16B3748-0123456789ab-3",` +
@@ -156,5 +160,27 @@ func BenchmarkParse(b *testing.B) {
 		if err := parser.parse(line, batch); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestALongLineReadsLikeAShortOne(t *testing.T) {
+	count := 2*lines.Window/len(sampleEvent) + 1
+	long := strings.Replace(sample, sampleEvent, strings.Repeat(sampleEvent+" , ", count)+sampleEvent, 1)
+	describe := func(e *Event) string {
+		return fmt.Sprint(e, e.KeyBefore.Values, e.After.Values, e.CommitLSN, e.CommitTime, string(e.JSON))
+	}
+	var want string
+	var sizes []int
+	err := Relay(t.Context(), strings.NewReader(sample+"\n"+long+"\r\n"+sample+"\n"+long[:len(long)-1]), io.Discard, 0, func(batch *Batch) error {
+		want, sizes = cmp.Or(want, describe(&batch.Events[0])), append(sizes, len(batch.Events))
+		for i := range batch.Events {
+			if got := describe(&batch.Events[i]); got != want {
+				return fmt.Errorf("event %d is %s", i, got)
+			}
+		}
+		return nil
+	})
+	if !errors.Is(err, errCutShort) || !strings.Contains(err.Error(), "line 4") || !slices.Equal(sizes, []int{1, count + 1, 1}) {
+		t.Fatal(sizes, err)
 	}
 }

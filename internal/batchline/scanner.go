@@ -19,6 +19,7 @@ var errCutShort = errors.New("it is cut short")
 type scanner struct {
 	data      []byte
 	pos       int
+	passed    int    // bytes of the line before data
 	unescaped []byte // holds the strings that cannot be slices of data
 	err       error
 }
@@ -35,7 +36,7 @@ func (s *scanner) unexpected(want string) {
 		s.fail(errCutShort)
 		return
 	}
-	s.fail(fmt.Errorf("want %s at byte %d, got %.20q", want, s.pos+1, s.data[s.pos:]))
+	s.fail(fmt.Errorf("want %s at byte %d, got %.20q", want, s.passed+s.pos+1, s.data[s.pos:]))
 }
 
 // peek returns the first byte of the next token, or zero at the end.

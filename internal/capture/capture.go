@@ -135,15 +135,6 @@ func (c *Capture) Feedback() (head journal.Head, lsn uint64, err error) {
 	return head, 0, nil
 }
 
-// AddConsumer makes a consumer at its first use, and warns if it comes too late for some events.
-func (c *Capture) AddConsumer(name string) (journal.Progress, error) {
-	progress, added, err := c.Journal.AddConsumer(name, false)
-	if added && err == nil && progress.End.Event > 0 {
-		console.Warn(fmt.Sprintf("consumer %s is new, and starts at the oldest transaction kept: %d earlier events were trimmed", name, progress.End.Event))
-	}
-	return progress, err
-}
-
 // checkEssentials reads the parts of the journal that no reset can make again.
 func (c *Capture) checkEssentials() error {
 	if _, err := c.Journal.Head(); err != nil {

@@ -34,9 +34,6 @@ const (
 	Poll   = "poll"
 )
 
-// SyncConsumer is the consumer through which cdc sync feeds its destination.
-const SyncConsumer = "sync"
-
 // Restart says how a source is to begin an epoch.
 type Restart string
 
@@ -60,6 +57,8 @@ type Config struct {
 	DSN      string // without its password
 	Source   codec.Source
 	Settings Settings
+
+	NumberBase uint64 `json:",omitempty"` // is added to an event's count to make the number in its id
 }
 
 // uid is 16 letters and digits that sort by the time given, in Unix microseconds.

@@ -83,6 +83,9 @@ func (r *Recorder) Bind(binding Binding, settings Settings) (err error) {
 	return nil
 }
 
+// Remember durably replaces the settings, after Bind.
+func (r *Recorder) Remember(settings Settings) error { return r.Runner.remember(settings) }
+
 // Ready lets delivery begin, and sets the state. It may be called again when the state changes.
 func (r *Recorder) Ready(state State) {
 	r.Update(func(report *Report) { report.State, report.LastError = state, "" })
@@ -110,19 +113,25 @@ func (r *Recorder) State() ([]byte, error) {
 
 // AddRow adds a polled or copied row, or a notice between transactions. It keeps nothing of the event but its Table.
 func (r *Recorder) AddRow(event *codec.Event) error {
-	if event.Operation.IsNotice() {
-		if err := r.Upgrade(); err != nil {
-			return err
-		}
+	number, err := r.number(event)
+	if err != nil {
+		return err
 	}
-	r.builder.AddRow(event, r.nextNumber(), r.lsn)
+	r.builder.AddRow(event, number, r.lsn)
 	return r.writeIfFull()
 }
 
-// nextNumber counts events from the journal's beginning.
-func (r *Recorder) nextNumber() uint64 {
-	events, _ := r.builder.Len()
-	return r.writer.End().Event + uint64(events) + 1
+// number returns what makes the id of the next event, for one that has no place in the source's log.
+func (r *Recorder) number(event *codec.Event) (uint64, error) {
+	if event.Operation.IsNotice() {
+		if err := r.Upgrade(); err != nil {
+			return 0, err
+		}
+	}
+	waiting, _ := r.builder.Len()
+	count := r.writer.End().Event + uint64(waiting)
+	err := r.Runner.skipUsedNumbers(count)
+	return r.Capture.Config.NumberBase + count + 1, err
 }
 
 // Begin opens a transaction.
@@ -141,9 +150,13 @@ func (r *Recorder) Add(event *codec.Event) (int, error) {
 		return r.builder.Add(event), nil
 	}
 	// A notice is numbered like a copied row, so the transaction's changes have the same ids with it as without.
+	number, err := r.number(event)
+	if err != nil {
+		return 0, err
+	}
 	notice := *event
-	notice.Ordinal = r.nextNumber()
-	return r.builder.Add(&notice), r.Upgrade()
+	notice.Ordinal = number
+	return r.builder.Add(&notice), nil
 }
 
 // Spool lets the open transaction go to disk in parts. All before it must be committed, and nothing can be until it ends.
@@ -198,12 +211,12 @@ func (r *Recorder) Commit(mark, state []byte) error {
 // Full reports whether the backlog has reached its limit. The source then commits, and returns ErrBacklogFull.
 func (r *Recorder) Full() (bool, error) {
 	end := r.writer.Head().End.Offset + r.Uncommitted()
-	if end-r.acked < r.Runner.settings.MaxBacklog {
+	if end-r.acked < r.Runner.MaxBacklog() {
 		return false, nil
 	}
 	slowest, err := r.Capture.Journal.Slowest()
 	r.acked = slowest.End.Offset
-	return end-r.acked >= r.Runner.settings.MaxBacklog, err
+	return end-r.acked >= r.Runner.MaxBacklog(), err
 }
 
 // Close ends the attempt, and gives back the room of whatever was not committed.

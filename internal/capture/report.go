@@ -37,6 +37,7 @@ type Report struct {
 	Copies    []Copy      `json:",omitempty"`
 	CopyRate  float64     `json:",omitempty"` // rows a second, lately; the run works it out from Copies
 	Stale     []Stale     `json:",omitempty"`
+	Skipped   []Stale     `json:",omitempty"` // tables that the capture should follow and cannot
 	Slot      *SlotReport `json:",omitempty"`
 	Poll      *PollReport `json:",omitempty"`
 }
@@ -92,6 +93,18 @@ type PollReport struct {
 	LastPollAt      *time.Time      `json:",omitempty"`
 	LastReconcileAt *time.Time      `json:",omitempty"`
 	OpenRange       *OpenRange      `json:",omitempty"`
+	Tables          []PollTable     `json:",omitempty"`
+}
+
+// PollTable is one table of a poll of many.
+type PollTable struct {
+	Schema, Table   string
+	Key             []string        `json:",omitempty"` // empty for a table without one
+	Cursor          string          `json:",omitempty"` // empty if the table is only compared
+	Only            bool            `json:",omitempty"` // tables that inherit from it are read on their own
+	Position        json.RawMessage `json:",omitempty"`
+	LastReconcileAt *time.Time      `json:",omitempty"` // when the last whole comparison began
+	Error           string          `json:",omitempty"` // why it is not being followed
 }
 
 // OpenRange is the part of the cursor's range in which late rows may still appear.
@@ -118,6 +131,12 @@ func (c *Capture) Report() (Report, error) {
 		report.Pid, report.Task, report.CopyRate = 0, nil, 0
 		if report.State != Failed {
 			report.State = Stopped
+		}
+	}
+	if failure := c.readFailure(); failure != "" && report.State != Failed {
+		report.LastError = failure
+		if !running {
+			report.State = Failed
 		}
 	}
 	return report, err

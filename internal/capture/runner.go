@@ -50,6 +50,9 @@ type Runner struct {
 	boundThisRun bool
 	firstRun     bool
 
+	numbersChecked bool
+	backlogLimit   int64 // zero for none but the setting
+
 	mu           sync.Mutex
 	exists       bool
 	report       Report
@@ -190,7 +193,7 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 		}
 	}
 	for _, name := range r.request.Consumers {
-		if _, err := r.AddConsumer(name); err != nil {
+		if err := r.addConsumer(name); err != nil {
 			return err
 		}
 	}
@@ -214,6 +217,58 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	defer r.mu.Unlock()
 	r.exists, r.boundThisRun, r.settings = true, true, settings
 	return nil
+}
+
+func (r *Runner) remember(settings Settings) error {
+	config := r.Config
+	config.Version, config.Settings = max(config.Version, settings.version()), settings
+	if err := r.saveConfig(config); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Config.Version, r.Config.Settings, r.settings = config.Version, settings, settings
+	return nil
+}
+
+// addConsumer does not announce those that a capture is made with.
+func (r *Runner) addConsumer(name string) (err error) {
+	if r.firstRun {
+		_, _, err = r.Journal.AddConsumer(name, false)
+	} else {
+		_, err = r.AddConsumer(name)
+	}
+	return err
+}
+
+// skipUsedNumbers is called before a run first gives an event a number.
+//
+// A capture that is restored from a backup would give again the numbers that it gave after the backup, to other
+// events, and a destination would pass over those as replays. A row's cursor gives that away, and nothing else does.
+// So without one, each run goes on from the time in microseconds, which no earlier run has reached.
+func (r *Runner) skipUsedNumbers(events uint64) error {
+	if r.numbersChecked || r.firstRun || r.Config.Version == firstVersion && r.settings.Cursor != NoCursor {
+		return nil
+	}
+	config := r.Config
+	now := uint64(time.Now().UnixMicro())
+	config.Version, config.NumberBase = newestVersion, max(config.NumberBase, now-min(now, events))
+	if err := r.saveConfig(config); err != nil {
+		return err
+	}
+	r.Config.Version, r.Config.NumberBase, r.numbersChecked = config.Version, config.NumberBase, true
+	return nil
+}
+
+// LimitBacklog lowers the backlog's limit, for a disk that is nearly full. It must not be called during an attempt.
+func (r *Runner) LimitBacklog(size int64) { r.backlogLimit = size }
+
+// MaxBacklog returns how much of the journal may be unacknowledged now.
+func (r *Runner) MaxBacklog() int64 {
+	if r.backlogLimit > 0 {
+		return min(r.backlogLimit, r.settings.MaxBacklog)
+	}
+	return r.settings.MaxBacklog
 }
 
 // upgrade durably raises the capture to the newest format.

@@ -13,8 +13,11 @@ const (
 	FeedbackJournal = "journal"
 )
 
+// NoCursor is the Settings.Cursor of a table that is followed by reconciling alone.
+const NoCursor = "none"
+
 // Settings are the flags that a capture remembers until they are given again.
-// Those tagged binds name the source, and change only after a reset.
+// Those tagged binds name the source, and change only after a reset; but a poll of one table may become one of many.
 // Those tagged since are unknown to a release that reads only an older format, so setting one raises the capture's version.
 type Settings struct {
 	Slot        string   `json:",omitempty" flag:"slot" binds:"true"`
@@ -25,10 +28,10 @@ type Settings struct {
 	Snapshot    bool     `json:",omitempty" flag:"snapshot"`
 	StreamOnly  bool     `json:",omitempty" flag:"stream-only"`
 
-	Schema     string    `json:",omitempty" flag:"schema" binds:"true"`
-	Table      string    `json:",omitempty" flag:"table" binds:"true"`
-	Key        []string  `json:",omitempty" flag:"key" binds:"true"`
-	Cursor     string    `json:",omitempty" flag:"cursor" binds:"true"`
+	Schema     string    `json:",omitempty" flag:"schema" binds:"one-table"`
+	Table      string    `json:",omitempty" flag:"table" binds:"one-table"`
+	Key        []string  `json:",omitempty" flag:"key" binds:"one-table"`
+	Cursor     string    `json:",omitempty" flag:"cursor" binds:"one-table"`
 	SoftDelete string    `json:",omitempty" flag:"soft-delete" binds:"true"`
 	From       string    `json:",omitempty" flag:"from"`
 	Interval   Duration  `json:",omitempty" flag:"interval"`
@@ -89,6 +92,8 @@ func (s Settings) version() int {
 	return firstVersion
 }
 
+func (s Settings) manyTables() bool { return s.AllTables || len(s.Tables) > 0 }
+
 // differences describes each binding flag that other sets otherwise.
 func (s Settings) differences(other Settings) []string {
 	show := func(value reflect.Value) string {
@@ -99,7 +104,7 @@ func (s Settings) differences(other Settings) []string {
 	}
 	var found []string
 	for field, value := range reflect.ValueOf(s).Fields() {
-		if field.Tag.Get("binds") == "" {
+		if binds := field.Tag.Get("binds"); binds == "" || binds == "one-table" && other.manyTables() {
 			continue
 		}
 		if bound, named := show(value), show(reflect.ValueOf(other).FieldByIndex(field.Index)); bound != named {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -45,4 +46,13 @@ func PipeClosed() bool {
 	watched := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
 	_, err := unix.Poll(watched, 0)
 	return stdoutIsPipe() && err == nil && watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
+}
+
+// StdoutClosed reports whether cdc was started without a standard output. Go's runtime hides that by opening
+// /dev/null in its place, for reading and writing; a shell's > /dev/null is for writing only.
+func StdoutClosed() bool {
+	flags, flagsErr := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
+	stdout, stdoutErr := os.Stdout.Stat()
+	null, nullErr := os.Stat(os.DevNull)
+	return errors.Join(flagsErr, stdoutErr, nullErr) == nil && flags&unix.O_ACCMODE == unix.O_RDWR && os.SameFile(stdout, null)
 }

@@ -136,6 +136,10 @@ type printer struct {
 	buffer   []byte
 }
 
+func newPrinter(format codec.Format) *printer {
+	return &printer{renderer: codec.Renderer{Format: format}}
+}
+
 const pieceSize = 256 << 10
 
 func (p *printer) print(to io.Writer, b *batch) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,7 +30,7 @@ const (
 type command struct {
 	capture *capture.Capture
 	options Options
-	printer printer
+	printer *printer
 	shell   []string
 	lock    *os.File // the command inherits it, so the lock outlives a cdc that is killed
 }
@@ -51,7 +50,7 @@ func newCommand(c *capture.Capture, options Options) (*command, error) {
 		}
 	}
 	lock, err := os.OpenFile(c.CommandLockPath(options.Consumer), os.O_RDONLY|os.O_CREATE, 0o600)
-	return &command{c, options, printer{renderer: codec.Renderer{Format: options.Format}}, shell, lock}, err
+	return &command{c, options, newPrinter(options.Format), shell, lock}, err
 }
 
 func (c *command) close() error { return c.lock.Close() }
@@ -63,25 +62,31 @@ func (c *command) send(ctx context.Context, b *batch) error {
 	// Unlocking frees the lock from any daemon that the command left behind.
 	defer func() { _ = syscall.Flock(int(c.lock.Fd()), syscall.LOCK_UN) }()
 
+	if err := c.process(ctx, b, b.heading); err != nil {
+		return err
+	}
+	return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, false)
+}
+
+// process returns nil once the command has taken b, or b is set aside. b is the batch named by whole, or a slice of it.
+func (c *command) process(ctx context.Context, b *batch, whole codec.Heading) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = 200*time.Millisecond, 2, 30*time.Second
 	for retry := 0; ; retry++ {
 		err := c.run(ctx, b)
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == statusDeadLetter && c.options.DeadLetter != "" {
-			if err = c.bury(b); err != nil {
-				return fmt.Errorf("batch %s stays pending: --dead-letter: %w", b.heading.BatchID, err)
-			}
+			return c.setAside(ctx, b, whole)
 		}
 		switch {
 		case err == nil:
-			return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, false)
+			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case console.PipeClosed(): // the command shares standard output, and has met the closed pipe first
 			return console.ErrPipeClosed
 		case retry == c.options.Retries:
-			return fault.New(fault.Destination, "the command failed (%w) on batch %s, which stays pending; its receipt is %s", err, b.heading.BatchID, b.heading.Receipt).
-				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.capture.DirFlag(), b.heading.Receipt)
+			return fault.New(fault.Destination, "the command failed (%w) on batch %s, which stays pending; its receipt is %s", err, whole.BatchID, whole.Receipt).
+				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.capture.DirFlag(), whole.Receipt)
 		}
 		pause := pauses.NextBackOff()
 		console.Warn(fmt.Sprintf("the command failed (%v) on batch %s; retry %d of %d in %s", err, b.heading.BatchID, retry+1, c.options.Retries, pause.Round(time.Millisecond)))
@@ -177,14 +182,4 @@ func endGroup(leader int, exited <-chan error) {
 		_ = syscall.Kill(-leader, syscall.SIGKILL)
 		<-exited
 	}
-}
-
-// bury stores a batch that the command has refused, so that it can be acknowledged.
-func (c *command) bury(b *batch) error {
-	path := filepath.Join(c.options.DeadLetter, b.heading.BatchID+".ndjson")
-	err := vfs.ReplaceWith(vfs.Disk, path, func(file io.Writer) error { return c.printer.print(file, b) })
-	if err == nil {
-		console.Warn(fmt.Sprintf("the command exited %d on batch %s, which is kept in %s and acknowledged", statusDeadLetter, b.heading.BatchID, path))
-	}
-	return err
 }

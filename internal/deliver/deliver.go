@@ -19,6 +19,9 @@ import (
 // Patience is how long a run that is to end waits for an acknowledgement.
 const Patience = 5 * time.Second
 
+// IdleRelease is how soon a delivery that has nothing to do lets go of the journal's files, so that their room can be freed.
+const IdleRelease = 60 * time.Millisecond
+
 // ErrMoreWaiting ends a run that is to end, when only an acknowledgement could take it further.
 var ErrMoreWaiting = errors.New("more is waiting, but no acknowledgement came")
 
@@ -52,14 +55,10 @@ func (d *Delivery) Busy() bool { return d.busy.Load() }
 
 // Run hands out batches until ctx ends or, once ended is closed, until all that the journal then holds is out.
 func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
-	if _, err := d.capture.AddConsumer(d.options.Consumer); err != nil {
+	if err := d.open(); err != nil {
 		return err
 	}
-	if d.consumer, err = d.capture.Journal.OpenConsumer(d.options.Consumer); err != nil {
-		return err
-	}
-	d.gatherer.reader = d.capture.Journal.NewReader()
-	defer func() { _, _ = d.consumer.Close(), d.gatherer.reader.Close() }() // nothing in them is unsynced
+	defer d.close()
 
 	ctx, cancel := console.UntilPipeCloses(ctx)
 	defer cancel(nil)
@@ -80,6 +79,18 @@ func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
 	}
 	return err
 }
+
+func (d *Delivery) open() (err error) {
+	if _, err := d.capture.AddConsumer(d.options.Consumer); err != nil {
+		return err
+	}
+	d.gatherer.reader = d.capture.Journal.NewReader()
+	d.consumer, err = d.capture.Journal.OpenConsumer(d.options.Consumer)
+	return err
+}
+
+// close passes over errors, since nothing in these files is unsynced.
+func (d *Delivery) close() { _, _ = d.consumer.Close(), d.gatherer.reader.Close() }
 
 func (d *Delivery) loop(ctx context.Context, ended <-chan struct{}, out outlet) error {
 	var limit *journal.Point // set once the source has ended
@@ -143,6 +154,9 @@ func isClosed(channel <-chan struct{}) bool {
 
 // wait looks for other processes' work often after a batch, and seldom when all is quiet.
 func (d *Delivery) wait(ctx context.Context, changed, ended <-chan struct{}, waited time.Duration) {
+	if waited > IdleRelease/2 {
+		_ = d.gatherer.reader.Close() // nothing was written; the next read opens it again
+	}
 	pause := min(max(waited/8, time.Millisecond), 50*time.Millisecond)
 	if d.draft != nil {
 		pause = min(pause, max(d.options.Linger-time.Since(d.draftAt), 0))

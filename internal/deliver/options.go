@@ -5,6 +5,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/capture"
+	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
@@ -17,6 +18,7 @@ type Options struct {
 	Retries     int
 	ExecTimeout time.Duration
 	DeadLetter  string
+	Narrow      bool // set aside only the transactions of a batch that the command refuses
 	AutoAck     bool
 	Window      int
 	MaxBatches  int
@@ -32,6 +34,11 @@ func (o Options) Check() error {
 		return fault.New(fault.Usage, "--auto-ack cannot go with --exec, which acknowledges a batch when its command exits 0").Hint("leave out --auto-ack")
 	case o.Exec == "" && (o.ExecTimeout != 0 || o.DeadLetter != ""):
 		return fault.New(fault.Usage, "--exec-timeout and --dead-letter need --exec")
+	case o.Narrow && o.DeadLetter == "":
+		return fault.New(fault.Usage, "--narrow needs --dead-letter")
+	case o.AutoAck && console.StdoutClosed():
+		return fault.New(fault.Usage, "standard output is closed, so --auto-ack would acknowledge batches that nobody gets").
+			Hint("send them to a file or a pipe; to discard them on purpose: > /dev/null")
 	}
 	return capture.CheckName("consumer", o.Consumer)
 }

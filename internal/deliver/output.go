@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"cdc/codec"
 	"cdc/internal/capture"
 	"cdc/internal/console"
 )
@@ -19,7 +18,7 @@ const lineGrace = 500 * time.Millisecond
 
 // output prints batches on standard output.
 type output struct {
-	printer printer
+	printer *printer
 	isFile  bool
 	started bool
 	fail    context.CancelCauseFunc
@@ -35,7 +34,7 @@ type output struct {
 
 func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) *output {
 	info, err := os.Stdout.Stat()
-	o := &output{printer: printer{renderer: codec.Renderer{Format: options.Format}}, isFile: err == nil && info.Mode().IsRegular()}
+	o := &output{printer: newPrinter(options.Format), isFile: err == nil && info.Mode().IsRegular()}
 	o.fail, o.overlaps = fail, o.isFile && options.AutoAck && options.Window == 0
 	if options.AutoAck {
 		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -36,7 +37,8 @@ func (s *session) attempts(ctx context.Context) error {
 		s.runner.Update(func(report *capture.Report) {
 			report.CaughtUp, report.Task = err == nil && ctx.Err() == nil || report.CaughtUp && ctx.Err() != nil, nil
 		})
-		if after := s.head(); after.End != before.End || after.Position != before.Position || !s.options.Delivery.Once && time.Since(started) > time.Minute {
+		after := s.head()
+		if after.End != before.End || after.Position != before.Position || !s.options.Delivery.Once && time.Since(started) > time.Minute {
 			retry = retrier{}
 		}
 		switch {
@@ -44,6 +46,9 @@ func (s *session) attempts(ctx context.Context) error {
 			return context.Canceled
 		case errors.Is(err, capture.ErrBacklogFull):
 			retry, err = retrier{}, s.pause(ctx)
+			s.runner.LimitBacklog(2 * min(s.runner.MaxBacklog(), math.MaxInt64/2))
+		case isDiskFull(err):
+			err = s.makeRoom(ctx, err, after.End != before.End)
 		case fault.IsTransient(err):
 			s.setState(capture.Reconnecting, err)
 			if s.runner.Exists() && retry.failing() > quietRetries {
@@ -118,7 +123,7 @@ func (r *retrier) wait(ctx context.Context, cause error, once bool) error {
 func (s *session) pause(ctx context.Context) error {
 	s.setState(capture.Paused, nil)
 	console.Debug("the backlog is full; capture is paused")
-	limit := s.runner.Settings().MaxBacklog
+	limit := s.runner.MaxBacklog()
 	var last journal.Point
 	fullAt, movedAt, confirmedAt := time.Now(), time.Now(), time.Now()
 	for {

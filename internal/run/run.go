@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ type session struct {
 	runner   *capture.Runner
 	source   capture.Source
 	delivery *deliver.Delivery
+	warnings console.Warnings
 
 	ready    chan struct{} // closed when delivery may begin
 	setReady func()
@@ -45,7 +47,7 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 	}
 	defer func() { err = fault.Join(runner.Explain(err), runner.Close()) }()
 	if !options.CaptureOnly {
-		lock, err := runner.LockConsumer(options.Delivery.Consumer)
+		lock, err := lockConsumer(runner.Capture, options.Delivery)
 		if err != nil {
 			return fault.Join(err, finish(runner, nil))
 		}
@@ -72,6 +74,17 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 		}
 	}
 	return err
+}
+
+func lockConsumer(c *capture.Capture, options deliver.Options) (io.Closer, error) {
+	if err := c.CheckNotSyncs(options.Consumer); err != nil {
+		return nil, err
+	}
+	lock, err := c.LockConsumer(options.Consumer)
+	if err == nil {
+		_ = c.StoreReadFailure(options.Consumer, nil) // it is only for status
+	}
+	return lock, err
 }
 
 // captureAndDeliver ends when delivery does. A source's error does not cancel delivery: what is stored still goes out.

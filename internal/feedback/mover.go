@@ -1,4 +1,5 @@
-package ack
+// Package feedback tells a source of acknowledgements while no listener runs to do it.
+package feedback
 
 import (
 	"cmp"
@@ -13,19 +14,20 @@ import (
 	"cdc/internal/sqldb"
 )
 
-// mover moves the slots that no listener reads, beside the acknowledgements so that it never holds them up.
-type mover struct {
-	options Options
-	ending  chan struct{}
-	ended   sync.WaitGroup
-	warned  bool
+// Mover moves the slots that no listener reads, beside the acknowledgements so that it never holds them up.
+type Mover struct {
+	dir, dsn string
+	ending   chan struct{}
+	ended    sync.WaitGroup
+	warned   bool
 
 	mu      sync.Mutex
 	waiting map[string]bool // names of captures
 }
 
-func startMover(ctx context.Context, options Options) *mover {
-	m := &mover{options: options, ending: make(chan struct{}), waiting: map[string]bool{}}
+// Start returns a Mover for the captures in dir. An empty dsn stands for each capture's own.
+func Start(ctx context.Context, dir, dsn string) *Mover {
+	m := &Mover{dir: dir, dsn: dsn, ending: make(chan struct{}), waiting: map[string]bool{}}
 	m.ended.Go(func() {
 		for last := false; !last; m.moveWaiting(ctx) {
 			select {
@@ -38,18 +40,20 @@ func startMover(ctx context.Context, options Options) *mover {
 	return m
 }
 
-func (m *mover) note(name string) {
+// Note says that a consumer of the capture has durably acknowledged something.
+func (m *Mover) Note(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.waiting[name] = true
 }
 
-func (m *mover) finish() {
+// Finish serves what was noted, and stops the Mover.
+func (m *Mover) Finish() {
 	close(m.ending)
 	m.ended.Wait()
 }
 
-func (m *mover) moveWaiting(ctx context.Context) {
+func (m *Mover) moveWaiting(ctx context.Context) {
 	m.mu.Lock()
 	waiting := m.waiting
 	m.waiting = map[string]bool{}
@@ -64,10 +68,13 @@ func (m *mover) moveWaiting(ctx context.Context) {
 
 // move looks for a listener after the progress is stored; a listener looks at the progress after it lets go
 // of its lock. So one of the two confirms the last acknowledgement.
-func (m *mover) move(ctx context.Context, name string) error {
-	c, err := capture.Open(m.options.Dir, name) // afresh, since a reset may have come between
+func (m *Mover) move(ctx context.Context, name string) error {
+	c, err := capture.Open(m.dir, name) // afresh, since a reset may have come between
 	if err != nil {
 		return err
+	}
+	if c.Config.Settings.Slot == "" {
+		return nil
 	}
 	if running, err := c.Running(); running || err != nil {
 		return err
@@ -80,7 +87,7 @@ func (m *mover) move(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	dsn, err := sqldb.ParseDSN(c.Config.Driver, cmp.Or(m.options.DSN, c.Config.DSN))
+	dsn, err := sqldb.ParseDSN(c.Config.Driver, cmp.Or(m.dsn, c.Config.DSN))
 	if err != nil {
 		return err
 	}
