@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/schema"
+	"cdc/internal/sqldb"
 )
 
 // Change is what lies between two looks at a table.
@@ -183,7 +184,7 @@ func (c comparison) addedReason(column schema.Column) string {
 		return "was not read before"
 	case !agreed:
 		return "was added with different values in its partitions"
-	case value != nil && (column.Base.TypeID == moneyOID || len(c.now.facts(column.Identity).Spelling) > 0):
+	case value != nil && (column.Base.TypeID == sqldb.MoneyOID || len(c.now.facts(column.Identity).Spelling) > 0):
 		return "was added with a value that only a copy spells right"
 	}
 	// The stream describes columns by name and type, so it shows such a pair as one column that was renamed, or not at all.
@@ -195,15 +196,15 @@ func (c comparison) addedReason(column schema.Column) string {
 	return ""
 }
 
-// moneyOID is missing from pgtype.
-const moneyOID = 790
-
 // family is the same for types that spell the same stored bytes alike. PostgreSQL changes some others
 // without a rewrite, such as timestamp to timestamptz, and every value then reads otherwise.
 func family(column schema.Column) string {
 	base := column.Base.TypeID
 	if base == pgtype.VarcharOID {
 		base = pgtype.TextOID
+	}
+	if base == sqldb.MoneyOID && column.Base.Scale != nil {
+		return fmt.Sprint(base, column.Array, *column.Base.Scale) // another lc_monetary makes other amounts of the same coins
 	}
 	return fmt.Sprint(base, column.Array)
 }

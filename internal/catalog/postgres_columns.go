@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"cdc/internal/schema"
+	"cdc/internal/sqldb"
 )
 
 // tablesQuery takes for the key the replica identity's index, else the primary key. A view's scope is its definition.
@@ -73,7 +74,7 @@ func describe(ctx context.Context, tx pgx.Tx, oids []uint32) (map[uint32]*Table,
 		return nil, nil, err
 	}
 	for _, one := range attributes {
-		addColumn(tables[one.Table], one, types)
+		addColumn(tables[one.Table], one, types, sqldb.MoneyScaleOf(tx.Conn().PgConn()))
 	}
 	return tables, types, readParts(ctx, tx, oids, tables)
 }
@@ -93,13 +94,16 @@ func readTables(ctx context.Context, tx pgx.Tx, oids []uint32) (map[uint32]*Tabl
 	return tables, err
 }
 
-func addColumn(table *Table, from attribute, types pgTypes) {
+func addColumn(table *Table, from attribute, types pgTypes, money sqldb.MoneyScale) {
 	if from.Dropped {
 		table.DroppedIDs = append(table.DroppedIDs, from.Number)
 		return
 	}
 	column := schema.Column{Name: from.Name, Identity: from.Number, TypeID: from.TypeID, Type: from.Type, Nullable: from.Nullable}
 	types.resolve(&column, from.Modifier)
+	if column.Base.TypeID == sqldb.MoneyOID {
+		column.Base.Scale = new(int(money))
+	}
 	if from.Modifier != -1 {
 		if table.Modifiers == nil {
 			table.Modifiers = map[int]int32{}

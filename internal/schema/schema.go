@@ -60,7 +60,7 @@ type Base struct {
 	TypeID    uint32 `json:"TypeId"`     // PostgreSQL's OID, or the nearest one
 	Length    int    `json:",omitempty"` // in characters, bytes or bits; zero for no limit
 	Precision *int   `json:",omitempty"` // a decimal's digits, or those of a time's fraction
-	Scale     *int   `json:",omitempty"`
+	Scale     *int   `json:",omitempty"` // a decimal's, or that of PostgreSQL's money
 	Unsigned  bool   `json:",omitempty"`
 }
 
