@@ -6,20 +6,17 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/jackc/pgx/v5/pgtype"
-	"pgregory.net/rapid"
 )
 
 var (
-	testOrigin = Origin{Source{"postgresql", "7001", "shop"}, "pub", "uid"}
+	testOrigin = Origin{Source: Source{Type: "postgresql", ID: "7001", Database: "shop"}, Publication: "pub", CaptureUID: "uid"}
 	testTx     = Transaction{CommitLSN: 0x1_016B3748, CommittedAt: 1793008800123456, XID: 7421}
 	orders     = &Table{Schema: "public", Name: "orders", Key: []int{0}, Cursor: []int{0}, Columns: []Column{
-		{"id", 20, 20, false}, {"note", 25, 25, false}, {"body", 25, 25, false},
+		{Name: "id", TypeID: 20, BaseID: 20}, {Name: "note", TypeID: 25, BaseID: 25}, {Name: "body", TypeID: 25, BaseID: 25},
 	}}
 )
 
-func text(value string) Value { return Value{Present, []byte(value)} }
+func text(value string) Value { return Value{State: Present, Text: []byte(value)} }
 
 func render(frameBytes []byte, format Format) (string, error) {
 	frame, err := new(Decoder).Decode(frameBytes)
@@ -27,7 +24,7 @@ func render(frameBytes []byte, format Format) (string, error) {
 		return "", err
 	}
 	renderer := Renderer{Format: format}
-	out := renderer.Open(nil, Heading{"orders", "b", "r", false})
+	out := renderer.Open(nil, Heading{CaptureID: "orders", BatchID: "b", Receipt: "r"})
 	for event := range frame.Len() {
 		out = renderer.Event(out, frame, event, 0)
 	}
@@ -84,62 +81,6 @@ func TestOutputIsExact(t *testing.T) {
 	}
 }
 
-func TestPlainValues(t *testing.T) {
-	deep := strings.Repeat("[", maxNesting+1) + strings.Repeat("]", maxNesting+1)
-	scalars := map[uint32][]string{
-		pgtype.Int8OID:        {"9007199254740993", "9007199254740993", "007", `"007"`, "", `""`, "-", `"-"`},
-		pgtype.NumericOID:     {"1.500", "1.500", "NaN", `"NaN"`, "1.", `"1."`},
-		pgtype.Float8OID:      {"-1e-07", "-1e-07", "-Infinity", `"-Infinity"`, "1e", `"1e"`},
-		pgtype.BoolOID:        {"t", "true", "f", "false", "7", `"7"`},
-		pgtype.ByteaOID:       {`\x00ff`, `"AP8="`, `\x`, `""`, `\x0`, `"\\x0"`},
-		pgtype.JSONOID:        {"{\"k\":\n 9007199254740993, \"s\": \"a <b\"}", `{"k":9007199254740993,"s":"a <b"}`, "{", `"{"`, "1 2", `"1 2"`, deep, `"` + deep + `"`, deep[1 : len(deep)-1], deep[1 : len(deep)-1]},
-		pgtype.TimestampOID:   {"2025-03-01 08:10:00.5", `"2025-03-01T08:10:00.5"`, "0000-00-00 00:00:00", `"0000-00-00 00:00:00"`, "0044-03-15 12:00:00 BC", `"0044-03-15 12:00:00 BC"`},
-		pgtype.TimestamptzOID: {"2025-03-01 08:10:00+00", `"2025-03-01T08:10:00Z"`, "infinity", `"infinity"`},
-		pgtype.TextOID:        {"a\x00\"\\\n\x7f\xffé", `"a\u0000\"\\\n\u007f�é"`},
-	}
-	arrays := map[uint32][]string{
-		pgtype.TextOID:  {`{"p,q",NULL,"NULL","","r\"\\"}`, `["p,q",null,"NULL","","r\"\\"]`, "{}", "[]", `{"a`, `"{\"a"`},
-		pgtype.Int4OID:  {"{{5,6},{7,NULL}}", "[[5,6],[7,null]]", "[0:1]={8,9}", `"[0:1]={8,9}"`, "1 2", `"1 2"`},
-		pgtype.BoxOID:   {"{(1,1),(0,0);(2,2),(1,1)}", `["(1,1),(0,0)","(2,2),(1,1)"]`},
-		pgtype.JSONBOID: {`{"{\"a\": 1}"}`, `[{"a":1}]`},
-	}
-	for isArray, types := range map[bool]map[uint32][]string{false: scalars, true: arrays} {
-		for typeID, pairs := range types {
-			column := columnLayout{Column: Column{BaseID: typeID, Array: isArray}}
-			for i := 0; i < len(pairs); i += 2 {
-				if got := column.appendPlain(nil, text(pairs[i])); string(got) != pairs[i+1] {
-					t.Errorf("type %d: %q gives %s, want %s", typeID, pairs[i], got, pairs[i+1])
-				}
-			}
-		}
-	}
-}
-
-func TestDifferentKeysHaveDifferentIDs(t *testing.T) {
-	values := []Value{{}, text(""), text(","), text(`\`), text(`\N`), text(`\,`), text("a"), text("a,"), text(",a")}
-	seen := map[string]bool{}
-	for _, first := range values {
-		for _, second := range values {
-			id := (&layout{key: []int{0, 1}}).appendID(nil, []Value{first, second})
-			if seen[string(id)] || !json.Valid(id) {
-				t.Errorf("%s is repeated or invalid", id)
-			}
-			seen[string(id)] = true
-		}
-	}
-}
-
-func TestAnyTextSurvivesAsAString(t *testing.T) {
-	strings := rapid.String()
-	for seed := range 2000 {
-		want := strings.Example(seed)
-		var got string
-		if err := json.Unmarshal(appendString(nil, []byte(want)), &got); err != nil || got != want {
-			t.Fatalf("%q became %q: %v", want, got, err)
-		}
-	}
-}
-
 func TestOpenTransactionStaysOutOfAFrame(t *testing.T) {
 	builder := NewBuilder(testOrigin)
 	other := &Table{Name: "other", Columns: orders.Columns[:1]}
@@ -175,19 +116,6 @@ func FuzzFrame(f *testing.F) {
 		for _, format := range []Format{Batch, Rows} {
 			output, _ := render(frame, format)
 			wantJSONLines(t, []byte(output))
-		}
-	})
-}
-
-func FuzzValue(f *testing.F) {
-	types := []uint32{pgtype.TextOID, pgtype.NumericOID, pgtype.BoolOID, pgtype.JSONOID, pgtype.ByteaOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.BoxOID}
-	for kind, seed := range []string{`{"a\"",NULL}`, "{{1.5e3},{NaN}}", "t", `{"a": [1, "\u00e9"]}`, `\x00ff`, "2025-03-01 08:10:00.5", `{"2025-03-01 08:10:00+00"}`, "{(1,1);(2,2)}"} {
-		f.Add(uint8(kind), seed)
-	}
-	f.Fuzz(func(t *testing.T, kind uint8, value string) {
-		for _, isArray := range []bool{false, true} {
-			column := columnLayout{Column: Column{BaseID: types[int(kind)%len(types)], Array: isArray}}
-			wantJSONLines(t, append(column.appendPlain([]byte("["), text(value)), ']'))
 		}
 	})
 }

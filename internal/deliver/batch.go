@@ -3,7 +3,8 @@ package deliver
 import (
 	"errors"
 	"fmt"
-	"io"
+	"iter"
+	"math"
 
 	"cdc/codec"
 	"cdc/internal/fault"
@@ -16,6 +17,7 @@ type batch struct {
 	position   journal.Position // where its last whole transaction ends
 	parts      []part
 	bytes      int64
+	values     int
 	partial    bool
 
 	cut     journal.Cut
@@ -35,11 +37,37 @@ type frame struct {
 
 func (b *batch) events() int { return int(b.end.Event - b.start.Event) }
 
+// changes yields the batch's events through reader.
+func (b *batch) changes(reader *codec.Reader) iter.Seq[*codec.Change] {
+	return func(yield func(*codec.Change) bool) {
+		for _, part := range b.parts {
+			for change := range reader.Changes(part.events, part.from, part.to, part.laterEnd) {
+				if !yield(change) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // size is the preferred size of a batch.
 type size struct {
 	events int
 	bytes  int64
+	values int // null or not
 }
+
+var unlimited = size{math.MaxInt, math.MaxInt64, math.MaxInt}
+
+func (s size) plus(other size) size {
+	return size{s.events + other.events, s.bytes + other.bytes, s.values + other.values}
+}
+
+func (s size) exceeds(limit size) bool {
+	return s.events > limit.events || s.bytes > limit.bytes || s.values > limit.values
+}
+
+func (b *batch) size() size { return size{b.events(), b.bytes, b.values} }
 
 // gatherer reads batches out of the journal.
 type gatherer struct {
@@ -58,13 +86,16 @@ func (g *gatherer) gather(b *batch, limit journal.Point, preferred size) (full b
 		}
 		taken := part{frame, int(b.end.Event - frame.Start.Event), 0}
 		for taken.to = taken.from; taken.to < frame.events.Len() && b.end.Event < limit.Event; {
-			next := frame.unit(taken.to)
-			if full = b.events() > 0 && (b.events()+next.events > preferred.events || b.bytes+next.bytes > preferred.bytes); full {
+			next := frame.indivisible(taken.to)
+			full = b.events() > 0 && b.size().plus(next).exceeds(preferred)
+			if full {
 				break
 			}
-			taken.to, b.end.Event, b.bytes = taken.to+next.events, b.end.Event+uint64(next.events), b.bytes+next.bytes
+			taken.to += next.events
+			b.end.Event, b.bytes, b.values = b.end.Event+uint64(next.events), b.bytes+next.bytes, b.values+next.values
 			lsn, ends := frame.events.Ends(taken.to - 1)
-			if b.partial = !ends; ends {
+			b.partial = !ends
+			if ends {
 				b.position = journal.Position{Epoch: frame.Position.Epoch, LSN: lsn}
 			}
 		}
@@ -78,11 +109,12 @@ func (g *gatherer) gather(b *batch, limit journal.Point, preferred size) (full b
 	return full || b.events() >= preferred.events || b.bytes >= preferred.bytes, nil
 }
 
-// unit measures what no batch may split, from that event on.
-func (f *frame) unit(first int) (measured size) {
+// indivisible measures what no batch may split, from that event on.
+func (f *frame) indivisible(first int) (measured size) {
 	for event := first; ; event++ {
 		measured.events++
 		measured.bytes += int64(f.events.Size(event))
+		measured.values += f.events.Values(event)
 		if _, ends := f.events.Ends(event); ends || f.events.Divisible(event) || event+1 == f.events.Len() {
 			return measured
 		}
@@ -128,36 +160,4 @@ func (g *gatherer) findEnd(from journal.Frame) (lsn uint64, err error) {
 		g.closing = from
 	}
 	return g.closing.Position.LSN, nil
-}
-
-// printer renders batches in pieces, so that memory does not grow with the size of a line.
-type printer struct {
-	renderer codec.Renderer
-	buffer   []byte
-}
-
-func newPrinter(format codec.Format) *printer {
-	return &printer{renderer: codec.Renderer{Format: format}}
-}
-
-const pieceSize = 256 << 10
-
-func (p *printer) print(to io.Writer, b *batch) error {
-	piece := p.renderer.Open(p.buffer[:0], b.heading)
-	for _, part := range b.parts {
-		for event := part.from; event < part.to; event++ {
-			if piece = p.renderer.Event(piece, part.events, event, part.laterEnd); len(piece) >= pieceSize {
-				if _, err := to.Write(piece); err != nil {
-					return err
-				}
-				piece = piece[:0]
-			}
-		}
-	}
-	piece = p.renderer.Close(piece)
-	if cap(piece) <= 4*pieceSize {
-		p.buffer = piece
-	}
-	_, err := to.Write(piece)
-	return err
 }

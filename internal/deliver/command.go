@@ -53,6 +53,8 @@ func newCommand(c *capture.Capture, options Options) (*command, error) {
 	return &command{c, options, newPrinter(options.Format), shell, lock}, err
 }
 
+func (c *command) idle(context.Context, bool) error { return nil }
+
 func (c *command) close() error { return c.lock.Close() }
 
 func (c *command) send(ctx context.Context, b *batch) error {

@@ -1,12 +1,11 @@
-// Package deliver hands out a journal's batches: it cuts them, prints them or runs a command on them,
-// and repeats them until they are acknowledged. It knows nothing of SQL.
+// Package deliver hands out a journal's batches: it cuts them, prints them, runs a command on them
+// or gives them to a destination, and repeats them until they are acknowledged. It knows nothing of SQL.
 package deliver
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +24,11 @@ const IdleRelease = 60 * time.Millisecond
 // ErrMoreWaiting ends a run that is to end, when only an acknowledgement could take it further.
 var ErrMoreWaiting = errors.New("more is waiting, but no acknowledgement came")
 
-// outlet takes batches: standard output, or the --exec command.
+// outlet takes batches: standard output, the --exec command, or a destination.
 type outlet interface {
 	send(ctx context.Context, b *batch) error
+	// idle is called, often, while there is no batch to send; with last, when there will be none.
+	idle(ctx context.Context, last bool) error
 	close() error
 }
 
@@ -35,7 +36,7 @@ type outlet interface {
 type Delivery struct {
 	capture *capture.Capture
 	options Options
-	busy    atomic.Bool
+	busy    atomic.Int32 // how many batches are on their way out
 
 	consumer *journal.Consumer
 	gatherer gatherer
@@ -51,7 +52,7 @@ func New(c *capture.Capture, options Options) *Delivery {
 }
 
 // Busy reports whether a batch is on its way out.
-func (d *Delivery) Busy() bool { return d.busy.Load() }
+func (d *Delivery) Busy() bool { return d.busy.Load() > 0 }
 
 // Run hands out batches until ctx ends or, once ended is closed, until all that the journal then holds is out.
 func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
@@ -60,16 +61,9 @@ func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
 	}
 	defer d.close()
 
-	ctx, cancel := console.UntilPipeCloses(ctx)
+	ctx, cancel := d.untilReaderGoes(ctx)
 	defer cancel(nil)
-
-	var out outlet
-	if d.options.Exec != "" {
-		out, err = newCommand(d.capture, d.options)
-	} else {
-		out = newOutput(d.capture, d.options, cancel)
-		go d.remind(ctx)
-	}
+	out, err := d.newOutlet(ctx, cancel)
 	if err != nil {
 		return err
 	}
@@ -78,6 +72,25 @@ func (d *Delivery) Run(ctx context.Context, ended <-chan struct{}) (err error) {
 		return closing
 	}
 	return err
+}
+
+func (d *Delivery) untilReaderGoes(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	if d.options.Destination != nil { // standard output plays no part
+		return context.WithCancelCause(ctx)
+	}
+	return console.UntilPipeCloses(ctx)
+}
+
+// newOutlet gives the outlet a way to end the run, since some of its work goes on between batches.
+func (d *Delivery) newOutlet(ctx context.Context, fail context.CancelCauseFunc) (outlet, error) {
+	switch {
+	case d.options.Destination != nil:
+		return newStore(d.capture, d.options, &d.busy, fail), nil
+	case d.options.Exec != "":
+		return newCommand(d.capture, d.options)
+	}
+	go d.remind(ctx)
+	return newOutput(d.capture, d.options, fail), nil
 }
 
 func (d *Delivery) open() (err error) {
@@ -114,7 +127,7 @@ func (d *Delivery) loop(ctx context.Context, ended <-chan struct{}, out outlet) 
 			waitingSince = time.Now()
 		}
 		if limit != nil && d.handed.End.Event >= limit.Event {
-			return nil
+			return out.idle(ctx, true)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -127,9 +140,9 @@ func (d *Delivery) loop(ctx context.Context, ended <-chan struct{}, out outlet) 
 				return err
 			}
 		case b != nil:
-			d.busy.Store(true)
+			d.busy.Add(1)
 			err = out.send(ctx, b)
-			d.busy.Store(false)
+			d.busy.Add(-1)
 			if err != nil {
 				return err
 			}
@@ -137,6 +150,9 @@ func (d *Delivery) loop(ctx context.Context, ended <-chan struct{}, out outlet) 
 		case (d.options.Once || limit != nil) && d.windowFull() && d.handed.End.Event < head.End.Event && time.Since(waitingSince) > Patience:
 			return ErrMoreWaiting
 		default:
+			if err := out.idle(ctx, false); err != nil {
+				return err
+			}
 			d.wait(ctx, changed, ended, time.Since(waitingSince))
 		}
 	}
@@ -212,7 +228,7 @@ func (d *Delivery) replay(number uint64) (*batch, error) {
 		return nil, err
 	}
 	b := &batch{start: cut.Start, end: cut.Start, cut: cut}
-	_, err = d.gatherer.gather(b, cut.End, size{math.MaxInt, math.MaxInt64})
+	_, err = d.gatherer.gather(b, cut.End, unlimited)
 	return b, err
 }
 
@@ -221,7 +237,7 @@ func (d *Delivery) cut(head journal.Head, ending bool) (*batch, error) {
 		d.draft, d.draftAt = &batch{start: d.handed.End, end: d.handed.End, position: d.handed.Position}, time.Now()
 	}
 	b := d.draft
-	full, err := d.gatherer.gather(b, head.End, size{d.options.BatchEvents, d.options.BatchBytes})
+	full, err := d.gatherer.gather(b, head.End, d.options.preferredSize())
 	if b.events() == 0 {
 		return nil, err
 	}

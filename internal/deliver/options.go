@@ -6,6 +6,7 @@ import (
 	"cdc/codec"
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -25,6 +26,15 @@ type Options struct {
 	BatchEvents int
 	BatchBytes  int64
 	Linger      time.Duration
+
+	Destination destination.Destination // takes the batches in place of standard output, for cdc sync
+}
+
+func (o Options) preferredSize() size {
+	if o.Destination != nil {
+		return size{o.BatchEvents, o.BatchBytes, storeValues}
+	}
+	return size{o.BatchEvents, o.BatchBytes, unlimited.values}
 }
 
 // Check refuses flags that contradict one another.

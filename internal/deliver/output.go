@@ -169,6 +169,8 @@ func endsMidLine() bool {
 	return read == 1 && last[0] != '\n'
 }
 
+func (o *output) idle(context.Context, bool) error { return nil }
+
 func (o *output) close() error {
 	if o.written == nil {
 		return nil

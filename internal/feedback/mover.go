@@ -2,7 +2,6 @@
 package feedback
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -10,8 +9,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
-	"cdc/internal/pg"
-	"cdc/internal/sqldb"
+	"cdc/internal/upstream"
 )
 
 // Mover moves the slots that no listener reads, beside the acknowledgements so that it never holds them up.
@@ -70,28 +68,13 @@ func (m *Mover) moveWaiting(ctx context.Context) {
 // of its lock. So one of the two confirms the last acknowledgement.
 func (m *Mover) move(ctx context.Context, name string) error {
 	c, err := capture.Open(m.dir, name) // afresh, since a reset may have come between
-	if err != nil {
+	if err != nil || !upstream.Confirms(c.Config) {
 		return err
-	}
-	if c.Config.Settings.Slot == "" {
-		return nil
 	}
 	if running, err := c.Running(); running || err != nil {
 		return err
 	}
-	head, feedback, err := c.Feedback()
-	if err != nil || feedback == 0 {
-		return err
-	}
-	anchor, err := pg.NewAnchor(c.Config.Settings.Slot, c.Config.Settings.Publication, head.Position.LSN, head.Mark)
-	if err != nil {
-		return err
-	}
-	dsn, err := sqldb.ParseDSN(c.Config.Driver, cmp.Or(m.dsn, c.Config.DSN))
-	if err != nil {
-		return err
-	}
-	_, err = pg.Confirm(ctx, dsn, c.Config.Source, anchor, feedback)
+	err = upstream.Confirm(ctx, c, m.dsn)
 	if running, _ := c.Running(); running {
 		return nil // a listener has started meanwhile, and has the slot
 	}

@@ -77,7 +77,7 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 }
 
 func lockConsumer(c *capture.Capture, options deliver.Options) (io.Closer, error) {
-	if err := c.CheckNotSyncs(options.Consumer); err != nil {
+	if err := c.CheckNotSyncs(options.Consumer); err != nil && options.Destination == nil {
 		return nil, err
 	}
 	lock, err := c.LockConsumer(options.Consumer)

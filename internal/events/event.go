@@ -1,8 +1,9 @@
-// Package codec defines an event, its compact form in a frame, and the output formats. It does no I/O.
+// Package events defines an event, packs events into frames, and reads frames back as changes. It does no I/O.
+// Package codec exports it; it stands apart so that the formats can use it and codec can use them.
 //
 // A frame is self-contained: output is rendered from it alone, with no clock and no catalog,
 // so a batch reads the same on every replay.
-package codec
+package events
 
 // Source says where events come from.
 type Source struct {

@@ -1,4 +1,4 @@
-package codec
+package events
 
 import "encoding/binary"
 
@@ -53,4 +53,12 @@ func (s *scanner) value() Value {
 		return Value{State: State(lead)}
 	}
 	return Value{Present, s.take(lead - uint64(Present))}
+}
+
+// row fills a row with the next values.
+func (s *scanner) row(row []Value) []Value {
+	for i := range row {
+		row[i] = s.value()
+	}
+	return row
 }

@@ -1,16 +1,18 @@
-package codec
+// Package jsontext appends text, and values that are spelt as PostgreSQL spells them, as JSON.
+package jsontext
 
 import (
 	"encoding/binary"
 	"unicode/utf8"
 )
 
-func appendString(dst, text []byte) []byte {
-	return append(appendEscaped(append(dst, '"'), text), '"')
+// AppendString writes a JSON string.
+func AppendString(dst, text []byte) []byte {
+	return append(AppendEscaped(append(dst, '"'), text), '"')
 }
 
-// appendEscaped writes the inside of a JSON string. A byte that is not UTF-8 becomes U+FFFD.
-func appendEscaped(dst, text []byte) []byte {
+// AppendEscaped writes the inside of a JSON string. A byte that is not UTF-8 becomes U+FFFD.
+func AppendEscaped(dst, text []byte) []byte {
 	copied := 0
 	for at := 0; at < len(text); {
 		if at+8 <= len(text) && allPlain(binary.LittleEndian.Uint64(text[at:])) {

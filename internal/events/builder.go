@@ -1,4 +1,4 @@
-package codec
+package events
 
 import (
 	"encoding/binary"

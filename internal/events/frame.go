@@ -1,4 +1,4 @@
-package codec
+package events
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"unicode/utf8"
 )
 
@@ -17,8 +18,8 @@ var ErrNewerFrame = errors.New("made by a newer cdc")
 
 // Frame is a decoded frame. It points into the bytes that it was decoded from.
 type Frame struct {
-	origin *origin
-	tables []*layout
+	origin *Origin
+	tables []*Table
 	groups []group
 	events []entry
 	data   []byte
@@ -48,6 +49,15 @@ func (f *Frame) Len() int { return len(f.events) }
 // Size returns an event's row data in bytes.
 func (f *Frame) Size(event int) int { return int(f.events[event].size) }
 
+// Table returns an event's table.
+func (f *Frame) Table(event int) *Table { return f.tables[f.events[event].table] }
+
+// Values returns how many values an event's rows have, null or not.
+func (f *Frame) Values(event int) int {
+	entry := &f.events[event]
+	return len(f.tables[entry.table].Columns) * bits.OnesCount8(entry.tag&(flagBefore|flagAfter))
+}
+
 // Ends reports whether nothing of an event's transaction follows it. The LSN is then where that transaction ends.
 func (f *Frame) Ends(event int) (lsn uint64, ends bool) {
 	index := f.events[event].group
@@ -62,10 +72,10 @@ func (f *Frame) Ends(event int) (lsn uint64, ends bool) {
 // Divisible reports whether a batch may end after an event even inside its transaction.
 func (f *Frame) Divisible(event int) bool { return f.groups[f.events[event].group].large }
 
-// Decoder decodes frames. It keeps what it has worked out for the tables it has seen.
+// Decoder decodes frames. Frames that describe a table alike mostly share one *Table, so a reader may cache by it.
 type Decoder struct {
-	origins map[string]*origin
-	layouts map[string]*layout
+	origins map[string]*Origin
+	tables  map[string]*Table
 }
 
 // Decode checks a frame whole, so that rendering it cannot fail.
@@ -79,7 +89,7 @@ func (d *Decoder) Decode(data []byte) (*Frame, error) {
 	in := scanner{rest: data[1:]}
 	frame := &Frame{origin: cached(&d.origins, &in, parseOrigin), data: data}
 	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
-		frame.tables = append(frame.tables, cached(&d.layouts, &in, parseLayout))
+		frame.tables = append(frame.tables, cached(&d.tables, &in, parseTable))
 	}
 	var nextRow uint64
 	for len(in.rest) > 0 {
@@ -125,6 +135,24 @@ func cached[T any](cache *map[string]*T, in *scanner, parse func(*scanner) *T) *
 	return parsed
 }
 
+func parseOrigin(in *scanner) *Origin {
+	text := func() string { return string(in.sized()) }
+	return &Origin{Source{text(), text(), text()}, text(), text()}
+}
+
+func parseTable(in *scanner) *Table {
+	table := &Table{Schema: string(in.sized()), Name: string(in.sized())}
+	for count := in.below(len(in.rest)); count > 0 && !in.bad; count-- {
+		table.Columns = append(table.Columns, Column{string(in.sized()), uint32(in.uvarint()), uint32(in.uvarint()), in.uvarint() != 0})
+	}
+	for _, indexes := range []*[]int{&table.Key, &table.Cursor} {
+		for count := in.below(len(table.Columns) + 1); count > 0 && !in.bad; count-- {
+			*indexes = append(*indexes, in.below(len(table.Columns)))
+		}
+	}
+	return table
+}
+
 func parseTransaction(in *scanner) group {
 	record := in.take(transactionSize)
 	if record == nil {
@@ -146,7 +174,7 @@ func (f *Frame) parseEvent(in *scanner, row uint64) {
 	event.offset = uint32(len(f.data) - len(in.rest))
 	for _, flag := range [...]byte{flagBefore, flagAfter} {
 		if event.tag&flag != 0 {
-			for range f.tables[event.table].columns {
+			for range f.tables[event.table].Columns {
 				event.size += uint32(len(in.value().Text))
 			}
 		}

@@ -1,4 +1,4 @@
-package codec
+package jsontext
 
 import (
 	"bytes"
@@ -8,18 +8,15 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// appendPlain gives a value as plain JSON. Whatever does not fit its type stays its exact text.
-func (c *columnLayout) appendPlain(dst []byte, value Value) []byte {
-	if value.State != Present {
-		return append(dst, "null"...)
+// AppendPlain gives a value of that type, or an array of them, as plain JSON. Whatever does not fit its type stays its exact text.
+func AppendPlain(dst []byte, typeID uint32, isArray bool, text []byte) []byte {
+	if !isArray {
+		return appendScalar(dst, typeID, text)
 	}
-	if !c.Array {
-		return appendScalar(dst, c.BaseID, value.Text)
-	}
-	if plain, fits := appendArray(dst, c.BaseID, value.Text); fits {
+	if plain, fits := appendArray(dst, typeID, text); fits {
 		return plain
 	}
-	return appendString(dst, value.Text)
+	return AppendString(dst, text)
 }
 
 func appendScalar(dst []byte, typeID uint32, text []byte) []byte {
@@ -51,7 +48,7 @@ func appendScalar(dst []byte, typeID uint32, text []byte) []byte {
 	if fits {
 		return plain
 	}
-	return appendString(dst, text)
+	return AppendString(dst, text)
 }
 
 // numberLength returns the length of the JSON number that text starts with, or 0.

@@ -1,0 +1,140 @@
+package deliver
+
+import (
+	"context"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"cdc/codec"
+	"cdc/internal/capture"
+	"cdc/internal/destination"
+)
+
+const (
+	// storeValues is the preferred number of values in a batch for a destination, where each takes memory even if it is null.
+	storeValues = 400_000
+
+	// A destination settles when no batch has come for a moment or, if they trickle in for ever, now and then.
+	settleAfter = time.Second
+	settleEvery = 10 * time.Second
+)
+
+// store gives batches to a destination in this process, and acknowledges each when it is durable there.
+// While one is stored the next is read, cut and converted, so two buffers take turns.
+type store struct {
+	capture     *capture.Capture
+	consumer    string
+	destination destination.Destination
+	fail        context.CancelCauseFunc
+	busy        *atomic.Int32
+
+	reader      codec.Reader
+	converter   destination.Converter
+	next, spare *destination.Buffer
+	storing     chan error // nil unless a batch has been started and its result not yet taken
+
+	settled           bool
+	sentAt, settledAt time.Time
+}
+
+func newStore(c *capture.Capture, options Options, busy *atomic.Int32, fail context.CancelCauseFunc) *store {
+	return &store{
+		capture: c, consumer: options.Consumer, destination: options.Destination, fail: fail, busy: busy,
+		next: &destination.Buffer{}, spare: &destination.Buffer{}, sentAt: time.Now(), settledAt: time.Now(),
+	}
+}
+
+func (s *store) send(ctx context.Context, b *batch) error {
+	if b.values > 2*storeValues {
+		return s.sendAlone(ctx, b)
+	}
+	if err := s.convert(b, s.next); err != nil {
+		return err
+	}
+	if err := s.await(); err != nil {
+		return err
+	}
+	s.start(ctx, b.cut.Number, &s.next.Batch)
+	s.next, s.spare = s.spare, s.next
+	return nil
+}
+
+// sendAlone puts memory before speed, for one transaction of very many values.
+func (s *store) sendAlone(ctx context.Context, b *batch) error {
+	if err := s.await(); err != nil {
+		return err
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(15))
+	s.next, s.spare = &destination.Buffer{}, &destination.Buffer{}
+	var buffer destination.Buffer
+	if err := s.convert(b, &buffer); err != nil {
+		return err
+	}
+	s.start(ctx, b.cut.Number, &buffer.Batch)
+	return s.await()
+}
+
+func (s *store) convert(b *batch, buffer *destination.Buffer) error {
+	values := 0
+	for _, part := range b.parts {
+		for event := part.from; event < part.to; event++ {
+			values += part.events.Values(event) + 3*len(part.events.Table(event).Key)
+		}
+	}
+	buffer.Reset(b.events(), values)
+	buffer.Batch.CaptureID, buffer.Batch.Receipt = b.heading.CaptureID, b.heading.Receipt
+	for change := range b.changes(&s.reader) {
+		if err := s.converter.Append(buffer, change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) start(ctx context.Context, number uint64, batch *destination.Batch) {
+	storing := make(chan error, 1)
+	s.storing, s.settled, s.sentAt = storing, false, time.Now()
+	s.busy.Add(1)
+	go func() {
+		defer s.busy.Add(-1)
+		err := s.destination.Store(ctx, batch)
+		if err == nil {
+			err = s.capture.Journal.Acknowledge(s.consumer, number, false)
+		}
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx) // the interruption is the cause, however the driver spells it
+		}
+		if err != nil {
+			s.fail(err)
+		}
+		storing <- err
+	}()
+}
+
+func (s *store) await() (err error) {
+	if s.storing != nil {
+		err, s.storing = <-s.storing, nil
+	}
+	return err
+}
+
+func (s *store) idle(ctx context.Context, last bool) error {
+	if !last && (s.busy.Load() > 0 || time.Since(s.sentAt) < settleAfter && time.Since(s.settledAt) < settleEvery) {
+		return nil
+	}
+	settler, settles := s.destination.(destination.Settler)
+	if err := s.await(); err != nil || !settles || s.settled {
+		return err
+	}
+	s.busy.Add(1)
+	defer s.busy.Add(-1)
+	s.settled, s.settledAt = true, time.Now()
+	err := settler.Settle(ctx)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (s *store) close() error { return s.await() }

@@ -1,0 +1,163 @@
+package events
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/hex"
+	"iter"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+
+	"cdc/internal/jsontext"
+)
+
+// Change is an event as it reads back from a frame, with where it came from.
+// It borrows the frame's bytes and its Reader's buffers, and is valid until that Reader's next change.
+type Change struct {
+	Event // unless it is streamed, its Ordinal is its number in the capture
+	Place Place
+
+	idPrefix []byte
+}
+
+// Place is where in the source a change was made. Those of one transaction have equal places.
+type Place struct {
+	Origin *Origin
+
+	// Streamed is false for a polled or copied row and for a notice. Transaction then has only the CommitLSN,
+	// which like EndLSN is the point of the log that the event stands at, or zero for a poll.
+	Streamed    bool
+	Transaction Transaction
+	EndLSN      uint64
+}
+
+// Polled reports whether the source has no log, so that a row's position is its own cursor and key.
+func (p *Place) Polled() bool { return !p.Streamed && p.EndLSN == 0 }
+
+// AppendID appends the EventId, which needs no escape in JSON.
+func (c *Change) AppendID(dst []byte) []byte {
+	return strconv.AppendUint(append(dst, c.idPrefix...), c.Ordinal, 10)
+}
+
+// KeyBefore returns the row that holds the old key. An update that sent no old row kept its key.
+func (c *Change) KeyBefore() []Value {
+	if c.Before == nil && c.Operation == Update {
+		return c.After
+	}
+	return c.Before
+}
+
+// Latest returns the row that the change leaves behind, or that it deletes.
+func (c *Change) Latest() []Value {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
+// Reader reads frames as changes, without allocating for each. The zero value is ready.
+type Reader struct {
+	change Change
+	values []Value
+
+	placed placing // what change.Place was worked out from
+	stream []byte  // the digest of change.Place.Origin
+}
+
+type placing struct {
+	group    *group
+	laterEnd uint64
+	isNotice bool
+}
+
+// Changes yields a frame's events from one index up to another.
+// laterEnd is where the frame's last transaction ends, if that is in a later frame.
+func (r *Reader) Changes(frame *Frame, from, to int, laterEnd uint64) iter.Seq[*Change] {
+	return func(yield func(*Change) bool) {
+		defer r.Release()
+		for index := from; index < to; index++ {
+			if !yield(r.At(frame, index, laterEnd)) {
+				return
+			}
+		}
+	}
+}
+
+// At reads one event of a frame.
+func (r *Reader) At(frame *Frame, index int, laterEnd uint64) *Change {
+	entry, change := &frame.events[index], &r.change
+	change.Table, change.Operation, change.Ordinal = frame.tables[entry.table], Operation(entry.tag&operationBit), entry.number
+	change.KeyOnly, change.Snapshot = entry.tag&flagKeyOnly != 0, entry.tag&flagSnapshot != 0
+	r.readContent(entry.tag, frame.data[entry.offset:])
+
+	if placed := (placing{&frame.groups[entry.group], laterEnd, change.Operation.IsNotice()}); placed != r.placed {
+		r.enter(frame.origin, placed)
+	}
+	return change
+}
+
+func (r *Reader) enter(origin *Origin, placed placing) {
+	change := &r.change
+	if origin != change.Place.Origin {
+		r.stream = appendDigest(r.stream[:0], appendSized(appendSized(appendSized(nil, origin.ID), origin.Database), origin.Publication))
+	}
+	r.placed, change.Place = placed, placed.in(origin)
+	change.idPrefix = appendIDPrefix(change.idPrefix[:0], &change.Place, r.stream)
+}
+
+// Release lets go of the frame last read.
+func (r *Reader) Release() {
+	clear(r.values)
+	r.change.Description, r.placed = nil, placing{}
+}
+
+func (r *Reader) readContent(tag byte, data []byte) {
+	change, in := &r.change, scanner{rest: data}
+	width := len(change.Table.Columns)
+	if len(r.values) <= 2*width { // one more, so that a row without columns is not nil
+		r.values = make([]Value, 2*width+1)
+	}
+	change.Before, change.After, change.Description = nil, nil, nil
+	if tag&flagBefore != 0 {
+		change.Before = in.row(r.values[:width])
+	}
+	if tag&flagAfter != 0 {
+		change.After = in.row(r.values[width : 2*width])
+	}
+	if change.Operation == Schema {
+		change.Description = in.sized()
+	}
+}
+
+func (p placing) in(origin *Origin) Place {
+	point := p.group.endLSN
+	switch {
+	case !p.group.streamed:
+	case p.isNotice:
+		point = p.group.CommitLSN // it reads like one between transactions
+	default:
+		return Place{origin, true, p.group.Transaction, cmp.Or(point, p.laterEnd)}
+	}
+	return Place{Origin: origin, Transaction: Transaction{CommitLSN: point}, EndLSN: point}
+}
+
+// appendIDPrefix gives all of an id but its number. That of a streamed change depends on nothing in the journal,
+// so it survives the journal's loss. apply keeps its progress under the digest of source and publication,
+// and the commit time sets apart the transactions of a restored server, which reuses LSNs.
+func appendIDPrefix(dst []byte, place *Place, stream []byte) []byte {
+	if !place.Streamed {
+		return append(jsontext.AppendEscaped(dst, []byte(place.Origin.CaptureUID)), '-')
+	}
+	var scratch [8]byte
+	dst = append(strconv.AppendUint(dst, place.Transaction.CommitLSN, 16), '-')
+	dst = appendDigest(append(dst, stream...), binary.BigEndian.AppendUint64(scratch[:0], uint64(place.Transaction.CommittedAt)))
+	return append(dst, '-')
+}
+
+// appendDigest gives eight hex digits.
+func appendDigest(dst, data []byte) []byte {
+	var digest [4]byte
+	binary.BigEndian.PutUint32(digest[:], uint32(xxhash.Sum64(data)))
+	return hex.AppendEncode(dst, digest[:])
+}

@@ -1,0 +1,120 @@
+package format
+
+import (
+	"bytes"
+
+	"cdc/internal/events"
+	"cdc/internal/jsontext"
+)
+
+// rows is one event a line, with values as plain JSON.
+type rows struct {
+	layouts   layouts
+	place     events.Place
+	timestamp []byte // of that place
+}
+
+func (*rows) Open(dst []byte, _ Heading) []byte { return dst }
+func (*rows) Close(dst []byte) []byte           { return dst }
+
+func (r *rows) Append(dst []byte, change *events.Change) []byte {
+	if change.Place != r.place {
+		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], &change.Place)
+	}
+	table := r.layouts.of(change.Table)
+	dst = change.AppendID(append(dst, `{"EventId":"`...))
+	dst = append(append(append(dst, `","Operation":"`...), change.Operation.String()...), '"')
+	dst = append(dst, table.names...)
+
+	if keyed := change.Latest(); keyed == nil || len(table.key) == 0 {
+		dst = append(dst, `,"Id":null,"Key":null`...)
+	} else {
+		dst = table.appendID(append(dst, `,"Id":`...), keyed)
+		dst = table.appendPlainRow(append(dst, `,"Key":`...), keyed, table.key)
+	}
+	if keyChanged(change) {
+		dst = table.appendID(append(dst, `,"OldId":`...), change.Before)
+		dst = table.appendPlainRow(append(dst, `,"OldKey":`...), change.Before, table.key)
+	}
+	before := change.Before
+	if change.KeyOnly {
+		before = nil
+	}
+	dst = table.appendPlainRow(append(dst, `,"Before":`...), before, table.all)
+	dst = table.appendPlainRow(append(dst, `,"After":`...), change.After, table.all)
+	dst = table.appendUnchanged(dst, change.After)
+	dst = append(append(dst, `,"CommitTimestamp":`...), r.timestamp...)
+	return append(closeEvent(dst, change), '\n')
+}
+
+func keyChanged(change *events.Change) bool {
+	if change.Before == nil || change.After == nil {
+		return false
+	}
+	for _, index := range change.Table.Key {
+		if was, is := change.Before[index], change.After[index]; was.State != is.State || !bytes.Equal(was.Text, is.Text) {
+			return true
+		}
+	}
+	return false
+}
+
+// appendID gives a key of one column as its text, and a longer one with commas between the values.
+// A comma or backslash inside them gets a backslash, and a null is \N.
+func (l *layout) appendID(dst []byte, row []events.Value) []byte {
+	if only := row[l.key[0]]; len(l.key) == 1 {
+		if only.State != events.Present {
+			return append(dst, "null"...)
+		}
+		return jsontext.AppendString(dst, only.Text)
+	}
+	dst = append(dst, '"')
+	for place, index := range l.key {
+		if place > 0 {
+			dst = append(dst, ',')
+		}
+		if row[index].State != events.Present {
+			dst = append(dst, `\\N`...)
+		}
+		text := row[index].Text
+		for at := bytes.IndexAny(text, `,\`); at >= 0; at = bytes.IndexAny(text, `,\`) {
+			dst = jsontext.AppendEscaped(append(jsontext.AppendEscaped(dst, text[:at]), `\\`...), text[at:at+1])
+			text = text[at+1:]
+		}
+		dst = jsontext.AppendEscaped(dst, text)
+	}
+	return append(dst, '"')
+}
+
+// appendPlainRow leaves out unchanged values, so that merging the row keeps them.
+func (l *layout) appendPlainRow(dst []byte, row []events.Value, shown []int) []byte {
+	if row == nil {
+		return append(dst, "null"...)
+	}
+	dst = append(dst, '{')
+	empty := len(dst)
+	for _, index := range shown {
+		if row[index].State == events.Unchanged {
+			continue
+		}
+		if len(dst) > empty {
+			dst = append(dst, ',')
+		}
+		dst = append(append(dst, l.columns[index].name...), ':')
+		dst = events.AppendPlain(dst, &l.table.Columns[index], row[index])
+	}
+	return append(dst, '}')
+}
+
+func (l *layout) appendUnchanged(dst []byte, row []events.Value) []byte {
+	lead := `,"Unchanged":[`
+	for index := range row {
+		if row[index].State == events.Unchanged {
+			dst, lead = append(append(dst, lead...), l.columns[index].name...), ","
+		}
+	}
+	if lead == "," {
+		dst = append(dst, ']')
+	}
+	return dst
+}
