@@ -16,20 +16,16 @@ const checksum = "SELECT count(*) || ' ' || coalesce(sum(hashtext(orders::text))
 func (b *bench) apply() {
 	destination := b.newSource()
 	defer destination.server.Close()
-	// This also drops apply's record of the last run, or it would skip the next as a replay.
-	empty := func() {
-		destination.write("DROP SCHEMA public CASCADE; CREATE SCHEMA public; DROP PUBLICATION bench;" + ordersSQL)
-	}
 
 	bulk := b.loaded(b.bulkLoad())
-	ours, subscription := b.replicate(bulk, destination, empty)
+	ours, subscription := b.replicate(bulk, destination, destination.empty)
 	reportAtMost(b.bulkLoad().String()+" into PostgreSQL", ours.took, subscription, 2)
 	reportMemory("peak memory of the pipe", ours.peak, pipeMemory)
-	intoSQLite := b.applyToSQLite(bulk, b.bulkLoad().rows())
+	intoSQLite := b.repeat(b.applyToSQLite(bulk, b.bulkLoad().rows()))
 	timeBeside("the same into SQLite", intoSQLite.took, subscription).print()
 	reportMemory("peak memory of the pipe", intoSQLite.peak, pipeMemory)
 
-	ours, subscription = b.replicate(b.loaded(b.smallLoad()), destination, empty)
+	ours, subscription = b.replicate(b.loaded(b.smallLoad()), destination, destination.empty)
 	timeBeside(b.smallLoad().String()+" into PostgreSQL", ours.took, subscription).print()
 
 	updates := load{b.scaled(200), 1000}
@@ -41,26 +37,39 @@ func (b *bench) apply() {
 	s.write(fmt.Sprintf(`DO $$ BEGIN FOR n IN 0..%d LOOP
 		UPDATE orders SET status = 'sent', total = total + 1, updated_at = now() WHERE id > n * 1000 AND id <= (n + 1) * 1000;
 		COMMIT; END LOOP; END $$`, updates.transactions-1))
-	ours, subscription = b.replicate(s, destination, func() { empty(); destination.write(fill) })
+	ours, subscription = b.replicate(s, destination, func() { destination.empty(); destination.write(fill) })
 	timeBeside("updates, "+updates.String()+", into PostgreSQL", ours.took, subscription).print()
+}
+
+// empty leaves an empty orders table. It also drops apply's record of the last run, or apply would skip the next as a replay.
+func (s *source) empty() {
+	s.write("DROP SCHEMA public CASCADE; CREATE SCHEMA public; DROP PUBLICATION IF EXISTS bench;" + ordersSQL)
 }
 
 // replicate carries the same WAL into the destination with cdc and with a subscription.
 func (b *bench) replicate(s, destination *source, reset func()) (ours sample, subscription peer) {
-	measure := func(run func() sample) sample {
-		return b.repeat(func() sample {
-			reset()
-			b.removeCaptures()
-			s.rewind("pgoutput")
-			measured := run()
-			if want, got := must(s.QueryValue(checksum)), must(destination.QueryValue(checksum)); got != want {
-				failf("the destination's count and checksum are %s, want %s", got, want)
-			}
-			return measured
-		})
+	results := b.inTurns(
+		b.carry(s, destination, reset, func() sample { return b.applyTo(s, destination.DSN()) }),
+		b.carry(s, destination, reset, func() sample { return subscribe(s, destination) }))
+	return results[0], peer{"a subscription", results[1].took}
+}
+
+// carry starts from the beginning of the source's WAL, and wants run to leave the destination equal to the source.
+func (b *bench) carry(s, destination *source, reset func(), run trial) trial {
+	return func() sample {
+		reset()
+		b.removeCaptures()
+		s.rewind("pgoutput")
+		measured := run()
+		wantSameOrders(s, destination)
+		return measured
 	}
-	ours = measure(func() sample { return b.applyTo(s, destination.DSN()) })
-	return ours, peer{"a subscription", measure(func() sample { return subscribe(s, destination) }).took}
+}
+
+func wantSameOrders(s, destination *source) {
+	if want, got := must(s.QueryValue(checksum)), must(destination.QueryValue(checksum)); got != want {
+		failf("the destination's count and checksum are %s, want %s", got, want)
+	}
 }
 
 func (b *bench) applyTo(s *source, to string) sample {
@@ -80,9 +89,9 @@ func subscribe(s, destination *source) sample {
 	return sample{took: took}
 }
 
-func (b *bench) applyToSQLite(s *source, rows int) sample {
+func (b *bench) applyToSQLite(s *source, rows int) trial {
 	must(dbtest.SystemProgram("sqlite3", "sqlite3"))
-	return b.repeat(func() sample {
+	return func() sample {
 		b.removeCaptures()
 		s.rewind("pgoutput")
 		measured := b.applyTo(s, "file:copy.sqlite --create")
@@ -91,5 +100,5 @@ func (b *bench) applyToSQLite(s *source, rows int) sample {
 		}
 		check(os.Remove(b.path("copy.sqlite")))
 		return measured
-	})
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -42,12 +41,19 @@ func (b *bench) setUp() {
 	if b.binary == "" {
 		b.binary = must(cdctest.Build(b.dir))
 	}
-	b.binary = must(filepath.Abs(b.binary))
 	postgresBin := filepath.Dir(must(dbtest.PostgresProgram("pg_recvlogical")))
-	b.env = append(cdctest.Environ(b.binary, b.dir), "PATH="+postgresBin+":"+os.Getenv("PATH"), "CDC="+b.binary, "LC_ALL=C.UTF-8")
+	b.env = append(cdctest.Environ(b.binary, b.dir), "PATH="+postgresBin+":"+os.Getenv("PATH"), "LC_ALL=C.UTF-8")
+	b.use(must(filepath.Abs(b.binary)))
 	b.sources = map[load]*source{}
 	fmt.Printf("%s, %s, %d cores, scale %g, median of %d.\n",
 		b.output(b.binary, "--version"), b.output(filepath.Join(postgresBin, "postgres"), "--version"), runtime.NumCPU(), b.scale, b.runs)
+}
+
+// use makes binary the cdc of every later command.
+func (b *bench) use(binary string) {
+	b.binary = binary
+	b.env = slices.DeleteFunc(b.env, func(variable string) bool { return strings.HasPrefix(variable, "CDC=") })
+	b.env = append(b.env, "CDC="+binary)
 }
 
 func (b *bench) atExit(cleanup func()) {
@@ -94,11 +100,28 @@ func (b *bench) cdc(args ...string) string { return b.output(b.binary, args...) 
 // sample is the cost of one command line.
 type sample struct {
 	took time.Duration
-	peak int64 // resident bytes, summed over the line's cdc processes
+	peak int64         // resident bytes, summed over the line's cdc processes
+	cpu  time.Duration // summed likewise
+}
+
+// then is the cost of one command line after another.
+func (s sample) then(next sample) sample {
+	return sample{took: s.took + next.took, peak: max(s.peak, next.peak), cpu: s.cpu + next.cpu}
+}
+
+// summarize gives the median times and the highest peak.
+func summarize(samples []sample) (summary sample) {
+	var took, cpu []time.Duration
+	for _, s := range samples {
+		took, cpu = append(took, s.took), append(cpu, s.cpu)
+		summary.peak = max(summary.peak, s.peak)
+	}
+	summary.took, summary.cpu = percentile(took, 50), percentile(cpu, 50)
+	return summary
 }
 
 // A child's own rusage starts from its parent's size, so GNU time, which is tiny, stands between.
-const prelude = `cdc() { command time --append --output=peaks --format=%M "$CDC" "$@"; }; `
+const prelude = `cdc() { command time --quiet --append --output=peaks --format='%M %U %S' "$CDC" "$@"; }; `
 
 // shell runs and measures a command line.
 func (b *bench) shell(format string, args ...any) (s sample) {
@@ -106,8 +129,12 @@ func (b *bench) shell(format string, args ...any) (s sample) {
 	start := time.Now()
 	b.output("bash", "-eo", "pipefail", "-c", prelude+fmt.Sprintf(format, args...))
 	s.took = time.Since(start)
-	for kib := range strings.FieldsSeq(string(must(os.ReadFile(b.path("peaks"))))) {
-		s.peak += must(strconv.ParseInt(kib, 10, 64)) << 10
+	for line := range strings.Lines(string(must(os.ReadFile(b.path("peaks"))))) {
+		var kib int64
+		var user, system float64
+		must(fmt.Sscan(line, &kib, &user, &system))
+		s.peak += kib << 10
+		s.cpu += time.Duration((user + system) * float64(time.Second))
 	}
 	return s
 }
@@ -147,12 +174,11 @@ type trial func() sample
 
 // inTurns returns each trial's median time and highest peak over -runs rounds. Taking turns keeps a drift in the machine's speed out of the ratios.
 func (b *bench) inTurns(trials ...trial) []sample {
-	times, results := make([][]time.Duration, len(trials)), make([]sample, len(trials))
+	samples, results := make([][]sample, len(trials)), make([]sample, len(trials))
 	for range b.runs {
 		for i, measure := range trials {
-			measured := measure()
-			times[i] = append(times[i], measured.took)
-			results[i] = sample{percentile(times[i], 50), max(results[i].peak, measured.peak)}
+			samples[i] = append(samples[i], measure())
+			results[i] = summarize(samples[i])
 		}
 	}
 	return results

@@ -10,13 +10,7 @@ import (
 
 func (b *bench) peek() {
 	s := b.loaded(b.bulkLoad())
-	summary := b.repeat(func() sample {
-		measured := b.shell("cdc peek --dsn %s --slot start --summary --format json > summary", s.DSN())
-		if count(b.path("summary"), fmt.Sprintf(`"Events":%d,`, b.bulkLoad().rows())) == 0 {
-			failf("the summary does not count every row:\n%s", b.output("cat", "summary"))
-		}
-		return measured
-	})
+	summary := b.repeat(b.peekSummary(s, b.bulkLoad().rows()))
 	reportAtMost("`--summary` of "+b.bulkLoad().String(), summary.took, peer{decodingAlone, b.repeat(decodeAlone(s, b.bulkLoad().rows())).took}, 2)
 	reportMemory("peak memory", summary.peak, listenMemory)
 
@@ -29,6 +23,16 @@ func (b *bench) peek() {
 	waiting := s.number("SELECT pg_current_wal_lsn() - confirmed_flush_lsn FROM pg_replication_slots")
 	took := b.typicalRun(10, eventMarker, "peek", "--dsn", s.DSN(), "--slot", "start", "--limit", "10")
 	reportWithin("`--limit 10` with "+formatSize(int64(waiting))+" of one-row transactions waiting", took, b.psqlOnce(s, "SELECT 1"), time.Second)
+}
+
+func (b *bench) peekSummary(s *source, rows int) trial {
+	return func() sample {
+		measured := b.shell("cdc peek --dsn %s --slot start --summary --format json > summary", s.DSN())
+		if count(b.path("summary"), fmt.Sprintf(`"Events":%d,`, rows)) == 0 {
+			failf("the summary does not count every row:\n%s", b.output("cat", "summary"))
+		}
+		return measured
+	}
 }
 
 func (b *bench) psqlOnce(s *source, query string) peer {

@@ -23,7 +23,7 @@ func (b *bench) tenfold() {
 	grows("`poll`, one cursor value", 200*mib, b.pollTied)
 	grows("`poll --reconcile`, copy and comparison", reconcileMemory, func(s *source, rows int) sample {
 		copied, compared := b.reconcile(s.DSN(), rows)
-		return sample{copied.took + compared.took, max(copied.peak, compared.peak)}
+		return copied.then(compared)
 	})
 }
 

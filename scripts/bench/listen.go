@@ -53,13 +53,18 @@ func decodeAlone(s *source, rows int) trial {
 
 func (b *bench) snapshot() {
 	s, rows := b.loaded(b.bulkLoad()), b.bulkLoad().rows()
-	results := b.inTurns(func() sample {
+	results := b.inTurns(b.copyAll(s, rows), b.psqlCopy(s, rows))
+	reportAtMost(formatCount(rows)+" rows", results[0].took, peer{psqlName, results[1].took}, 1)
+	reportMemory("peak memory", results[0].peak, listenMemory)
+}
+
+// copyAll is a new capture that copies the table into a file.
+func (b *bench) copyAll(s *source, rows int) trial {
+	return func() sample {
 		b.removeCaptures()
 		s.newSlot("pgoutput")
 		return b.toFile(rows, eventMarker, "%s --snapshot --format rows --once --auto-ack", s.listen())
-	}, b.psqlCopy(s, rows))
-	reportAtMost(formatCount(rows)+" rows", results[0].took, peer{psqlName, results[1].took}, 1)
-	reportMemory("peak memory", results[0].peak, listenMemory)
+	}
 }
 
 const psqlName = "psql with row_to_json"

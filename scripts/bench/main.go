@@ -1,6 +1,6 @@
 // Command bench measures cdc beside its peers, on throwaway servers, and prints Markdown tables.
 //
-//	go run ./scripts/bench [-scale F] [-runs N] [NAME...]
+//	go run ./scripts/bench [-scale F] [-runs N] [-released] [NAME...]
 //
 // Without names it runs the default benchmarks; -help lists them all. Every run's
 // rows are counted, and a wrong count fails the benchmark. A missed target does not.
@@ -55,9 +55,10 @@ func main() {
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes and durations by this; the targets are meant for 1")
 	flag.IntVar(&b.runs, "runs", 1, "time each long command this often and take the median")
 	flag.StringVar(&b.binary, "cdc", "", "measure this binary instead of building one")
+	released := flag.Bool("released", false, "run the benchmarks that have the released binary take turns with this one")
 	flag.Usage = usage
 	flag.Parse()
-	chosen, err := choose(flag.Args())
+	chosen, err := choose(flag.Args(), *released)
 	if err != nil {
 		log.Print(err)
 		os.Exit(2)
@@ -73,18 +74,21 @@ func usage() {
 	list := func(heading string, benchmarks []benchmark) {
 		fmt.Fprintln(os.Stderr, heading)
 		for _, entry := range benchmarks {
-			fmt.Fprintf(os.Stderr, "  %-12s %s\n", entry.name, entry.title)
+			fmt.Fprintf(os.Stderr, "  %-16s %s\n", entry.name, entry.title)
 		}
 	}
 	list("run by default:", defaults)
 	list("run only when named:", onRequest)
+	list("run when named, or with -released:", besideRelease)
 }
 
-func choose(names []string) (chosen []benchmark, err error) {
-	if len(names) == 0 {
+func choose(names []string, released bool) (chosen []benchmark, err error) {
+	if released {
+		chosen = slices.Clone(besideRelease)
+	} else if len(names) == 0 {
 		return defaults, nil
 	}
-	all := slices.Concat(defaults, onRequest)
+	all := slices.Concat(defaults, onRequest, besideRelease)
 	for _, name := range names {
 		i := slices.IndexFunc(all, func(entry benchmark) bool { return entry.name == name })
 		if i < 0 {

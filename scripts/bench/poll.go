@@ -45,10 +45,12 @@ func (b *bench) pollBeside(dsn string, rows int, name string, client trial, fact
 }
 
 func (b *bench) reconcile(dsn string, rows int) (firstCopy, unchanged sample) {
-	results := b.inTurns(b.firstCopy(dsn, "orders", rows, "--reconcile 1h"), func() sample {
-		return b.toFile(0, eventMarker, "cdc poll -c copy --once --reconcile 0s")
-	})
+	results := b.inTurns(b.firstCopy(dsn, "orders", rows, "--reconcile 1h"), b.reconcileUnchanged)
 	return results[0], results[1]
+}
+
+func (b *bench) reconcileUnchanged() sample {
+	return b.toFile(0, eventMarker, "cdc poll -c copy --once --reconcile 0s")
 }
 
 func (b *bench) pollPostgres() {
@@ -66,12 +68,12 @@ func (b *bench) pollTied(s *source, rows int) sample {
 	streamed := b.toFile(rows, eventMarker, "cdc poll -c copy --format rows --once --auto-ack")
 	copied := b.firstCopy(s.DSN(), "tied", rows, "")()
 	check(s.Run("DROP TABLE tied"))
-	return sample{streamed.took, max(streamed.peak, copied.peak)}
+	return sample{took: streamed.took, peak: max(streamed.peak, copied.peak)}
 }
 
-func (b *bench) pollSQLite() {
+// sqliteOrders fills the orders table of a SQLite file, and returns the file's name.
+func (b *bench) sqliteOrders(rows int) string {
 	must(dbtest.SystemProgram("sqlite3", "sqlite3"))
-	rows := b.bulkLoad().rows()
 	b.output("sqlite3", "orders.sqlite", fmt.Sprintf(`
 		DROP TABLE IF EXISTS orders;
 		CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER NOT NULL, status TEXT NOT NULL, total NUMERIC NOT NULL,
@@ -81,23 +83,34 @@ func (b *bench) pollSQLite() {
 			json_object('n', value %% 7, 'tag', 'web'), strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', ((value - %[1]d) / 1000.0) || ' seconds')
 		FROM generate_series(1, %[1]d);
 		CREATE INDEX orders_updated ON orders (updated_at, id)`, rows))
+	return "orders.sqlite"
+}
+
+func (b *bench) pollSQLite() {
+	rows := b.bulkLoad().rows()
 	client := func() sample {
 		return b.toFile(rows, `"customer_id":`, "sqlite3 -json orders.sqlite 'SELECT * FROM orders'")
 	}
-	b.pollBeside("orders.sqlite", rows, "sqlite3 -json", client, 1.5)
+	b.pollBeside(b.sqliteOrders(rows), rows, "sqlite3 -json", client, 1.5)
 }
 
-func (b *bench) pollMariaDB() {
+// mariaDBOrders starts MariaDB with a filled orders table.
+func (b *bench) mariaDBOrders(rows int) (db *dbtest.Database, stop func()) {
 	server := must(dbtest.StartMySQL(dbtest.MariaDB, "innodb-buffer-pool-size=1G", "innodb-log-file-size=1G"))
 	b.atExit(server.Close)
-	defer server.Close()
-	db, rows := must(server.CreateDatabase()), b.bulkLoad().rows()
+	db = must(server.CreateDatabase())
 	check(db.Run(`CREATE TABLE orders (id bigint PRIMARY KEY, customer_id int NOT NULL, status varchar(16) NOT NULL, total decimal(12,2) NOT NULL,
 			paid boolean NOT NULL, note text, attrs json, updated_at timestamp(6) NOT NULL, KEY (updated_at, id))`,
 		fmt.Sprintf(`INSERT INTO orders SELECT seq, seq %% 9973, elt(1 + seq %% 3, 'new', 'paid', 'shipped'), (seq %% 100000) / 100, seq %% 2 = 0,
 			if(seq %% 5 > 0, concat('note "', md5(seq), '" é'), NULL), json_object('n', seq %% 7, 'tag', 'web'), sysdate(6) FROM seq_1_to_%d`, rows),
 		"ANALYZE TABLE orders"))
+	return db, server.Close
+}
 
+func (b *bench) pollMariaDB() {
+	rows := b.bulkLoad().rows()
+	db, stop := b.mariaDBOrders(rows)
+	defer stop()
 	var pairs []string
 	for column := range strings.FieldsSeq("id customer_id status total paid note attrs updated_at") {
 		pairs = append(pairs, "'"+column+"', "+column)
