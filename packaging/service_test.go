@@ -3,7 +3,10 @@ package packaging_test
 import (
 	"os"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"cdc/internal/cdctest"
@@ -34,7 +37,7 @@ func TestUnitRunsTheDocumentedService(t *testing.T) {
 		"/usr/local/bin/load-orders", "cat",
 		"postgres://cdc@db.example.com/shop", db.DSN(),
 	).Replace(strings.Join([]string{
-		"set -a",
+		"set -a; ulimit -c " + excerpt(t, "cdc@.service", `\nLimitCORE=(.*)`),
 		excerpt(t, "cdc@.service", `\nEnvironment=(.*)`),
 		excerpt(t, "../docs/install.md", "(?s)```ini\n(.*?)```"),
 		"exec " + excerpt(t, "cdc@.service", `\nExecStart=(.*)`),
@@ -46,4 +49,15 @@ func TestUnitRunsTheDocumentedService(t *testing.T) {
 	}
 	cdctest.Eventually(t, "the batch is acknowledged", func() bool { return cdc.Status("orders").Delivery[0].PendingEvents == 0 })
 	service.Stop().Want(0)
+
+	// Go's runtime treats SIGQUIT as it does a panic or a lack of memory.
+	db.Exec(t, "INSERT INTO orders VALUES (2)")
+	service = cdc.StartShell(script)
+	service.Events(1)
+	service.Signal(syscall.SIGQUIT)
+	crashed := service.Wait()
+	leftDown := strings.Fields("0 " + excerpt(t, "cdc@.service", `\nRestartPreventExitStatus=(.*)`))
+	if slices.Contains(leftDown, strconv.Itoa(crashed.Status)) {
+		t.Errorf("a crash exits %d, which systemd does not restart", crashed.Status)
+	}
 }
