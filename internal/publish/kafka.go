@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"cdc/codec"
-	"cdc/internal/batchline"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -157,10 +157,10 @@ func (b *kafkaBroker) refusal(m message, answer error) error {
 
 // records returns one record for each partition that holds earlier or later changes of the event's rows.
 func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, error) {
-	truncates := m.event.Operation == codec.Truncate
+	everywhere := m.concernsEveryRow()
 	var partitions int
-	if !b.limits.known(m.subject) || truncates {
-		if err := batchline.Retry(ctx, b.patience, func() (err error) {
+	if !b.limits.known(m.subject) || everywhere {
+		if err := destination.Retry(ctx, b.patience, func() (err error) {
 			if partitions, err = b.countPartitions(ctx, m); err != nil {
 				return err
 			}
@@ -170,16 +170,16 @@ func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, er
 		}
 	}
 	var records []*kgo.Record
-	add := func(key batchline.Row, partition int) {
+	add := func(key destination.Row, partition int) {
 		records = append(records, &kgo.Record{
 			Topic: m.subject, Partition: int32(partition), Key: recordKey(m.event.Table, key), Value: m.event.JSON,
 			Headers: []kgo.RecordHeader{{Key: "EventId", Value: m.event.ID}},
 		})
 	}
 	switch {
-	case truncates:
+	case everywhere:
 		for partition := range partitions {
-			add(batchline.Row{}, partition)
+			add(destination.Row{}, partition)
 		}
 	case m.event.ChangesKey():
 		add(m.event.KeyBefore, byKey)
@@ -196,7 +196,7 @@ func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, er
 }
 
 // recordKey is the row's key as a JSON object of texts, or the table's name as a JSON string where there is none.
-func recordKey(table *batchline.Table, key batchline.Row) []byte {
+func recordKey(table *destination.Table, key destination.Row) []byte {
 	if !key.Exists() {
 		return appendString(nil, table.String())
 	}

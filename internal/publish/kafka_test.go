@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -155,5 +156,28 @@ func TestKafkaLoginsAndTLS(t *testing.T) {
 		wantReceipts(t, publish("ada:hunter2@", "--tls-ca", certificates.CA).Want(0), "r")
 		wantReceipts(t, publish("ada:hunter2@", "--tls").Want(2, "--tls-ca"))
 		wantReceipts(t, publish("ada:hunter22@", "--tls-ca", certificates.CA).Want(2, "password"))
+	}
+}
+
+func TestEveryPartitionHasATablesNoticesAroundItsRows(t *testing.T) {
+	t.Parallel()
+	brokers, topic := newTopic(t, "1000000")
+	var source batchtest.Source
+	events := []string{strings.Replace(source.Copy("schema", "t"), `"Position"`, `"Description":{},"Position"`, 1), source.Copy("copy-begin", "t")}
+	for id := range 40 {
+		events = append(events, source.Copy("upsert", "t", fmt.Sprint("*id=", id)))
+	}
+	events = append(events, source.Copy("copy-end", "t"))
+	wantReceipts(t, cdctest.New(t).Pipe(batchtest.Line("r", events...), "publish", "--to", "kafka://"+brokers, "--topic", topic).Want(0), "r")
+
+	operations := map[string][]string{}
+	for _, line := range consume(t, brokers, topic, `%p\t%s`) {
+		partition, value, _ := strings.Cut(line, "\t")
+		operations[partition] = append(operations[partition], parse(t, value).Operation)
+	}
+	for partition := range partitions {
+		if got := slices.Compact(operations[fmt.Sprint(partition)]); !slices.Equal(got, []string{"schema", "copy-begin", "upsert", "copy-end"}) {
+			t.Errorf("partition %d has %q", partition, got)
+		}
 	}
 }

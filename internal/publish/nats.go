@@ -12,9 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"cdc/codec"
-	"cdc/internal/batchline"
 	"cdc/internal/console"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -106,7 +105,7 @@ func (b *natsBroker) noteError(_ *nats.Conn, _ *nats.Subscription, err error) {
 
 func (b *natsBroker) send(ctx context.Context, messages []message) error {
 	b.earlier, b.messages, b.acknowledged = b.earlier+b.acknowledged, messages, 0
-	return batchline.Retry(ctx, b.patience, func() error {
+	return destination.Retry(ctx, b.patience, func() error {
 		err := b.sendRest(ctx)
 		if err != nil {
 			b.stream.CleanupPublisher()
@@ -118,11 +117,11 @@ func (b *natsBroker) send(ctx context.Context, messages []message) error {
 func (b *natsBroker) sendRest(ctx context.Context) error {
 	b.inFlight, b.inFlightBytes = nil, 0
 	clear(b.lastOfRow)
-	afterTruncate := 0
+	afterBarrier := 0
 	for i, m := range b.messages {
-		mustPrecede := max(afterTruncate, i-maxInFlight, b.claimRows(m.event, i))
-		if m.event.Operation == codec.Truncate {
-			mustPrecede, afterTruncate = i, i+1
+		mustPrecede := max(afterBarrier, i-maxInFlight, b.claimRows(m.event, i))
+		if m.concernsEveryRow() {
+			mustPrecede, afterBarrier = i, i+1
 		}
 		if i < b.acknowledged {
 			continue
@@ -148,10 +147,10 @@ func (b *natsBroker) sendRest(ctx context.Context) error {
 }
 
 // claimRows makes message i the latest for the rows that it touches, and returns how many messages must be acknowledged first.
-func (b *natsBroker) claimRows(event *batchline.Event, i int) (mustPrecede int) {
-	rows := [...]batchline.Row{event.KeyBefore, event.KeyAfter}
+func (b *natsBroker) claimRows(event *destination.Event, i int) (mustPrecede int) {
+	rows := [...]destination.Row{event.KeyBefore, event.KeyAfter}
 	if !event.Key().Exists() {
-		rows = [...]batchline.Row{event.Before, event.After}
+		rows = [...]destination.Row{event.Before, event.After}
 	}
 	for _, row := range rows {
 		if row.Exists() {

@@ -10,7 +10,9 @@ import (
 	"io"
 	"time"
 
+	"cdc/codec"
 	"cdc/internal/batchline"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -33,7 +35,7 @@ const answerTimeout = 5 * time.Second
 
 // message is an event and the subject or topic that it goes to.
 type message struct {
-	event   *batchline.Event
+	event   *destination.Event
 	subject string
 }
 
@@ -53,26 +55,40 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	if err != nil {
 		return err
 	}
-	var destination broker
+	var connected broker
 	if to.kafka {
-		destination, err = connectKafka(ctx, to, opts)
+		connected, err = connectKafka(ctx, to, opts)
 	} else {
-		destination, err = connectNATS(to, opts)
+		connected, err = connectNATS(to, opts)
 	}
 	if err != nil {
 		return err
 	}
-	defer destination.close()
+	defer connected.close()
 
-	var messages []message
-	return batchline.Relay(ctx, input, receipts, opts.MaxLine, func(batch *batchline.Batch) error {
-		messages = messages[:0]
-		for i := range batch.Events {
-			event := &batch.Events[i]
-			messages = append(messages, message{event, subjects.expand(batch.CaptureID, event.Table)})
-		}
-		return destination.send(ctx, messages)
-	})
+	p := &publisher{broker: connected, subjects: subjects}
+	return batchline.Relay(ctx, input, receipts, opts.MaxLine, func(batch *destination.Batch) error { return p.Store(ctx, batch) })
+}
+
+// publisher is a [destination.Destination] for batches whose events have their JSON.
+type publisher struct {
+	broker   broker
+	subjects *template
+	messages []message
+}
+
+func (p *publisher) Store(ctx context.Context, batch *destination.Batch) error {
+	p.messages = p.messages[:0]
+	for i := range batch.Events {
+		event := &batch.Events[i]
+		p.messages = append(p.messages, message{event, p.subjects.expand(batch.CaptureID, event.Table)})
+	}
+	return p.broker.send(ctx, p.messages)
+}
+
+// concernsEveryRow reports whether the message must keep its place among the changes of all its table's rows.
+func (m message) concernsEveryRow() bool {
+	return m.event.Operation == codec.Truncate || m.event.Operation.IsNotice()
 }
 
 // rejected is the error for a message that the broker will not take as things stand.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"cdc/internal/batchline"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -20,7 +20,7 @@ var (
 
 type origin struct {
 	capture string
-	table   *batchline.Table
+	table   *destination.Table
 }
 
 // template names the subject or topic of a table.
@@ -42,7 +42,7 @@ func parseTemplate(text string, kafka bool) (*template, error) {
 	return &template{text, map[origin]string{}}, nil
 }
 
-func (t *template) expand(capture string, table *batchline.Table) string {
+func (t *template) expand(capture string, table *destination.Table) string {
 	subject, known := t.expanded[origin{capture, table}]
 	if !known {
 		names := map[string]string{"capture": capture, "database": table.Source.Database, "schema": table.Schema, "table": table.Name}
