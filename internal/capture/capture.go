@@ -101,7 +101,11 @@ func List(dir string) ([]string, error) {
 }
 
 // Command returns a command for the user to paste, such as "cdc reset -c orders".
+// Where cdc sync runs the capture, it stands in for listen and poll.
 func (c *Capture) Command(name string) string {
+	if (name == Listen || name == Poll) && c.Config.Settings.To != "" {
+		name = "sync"
+	}
 	return fmt.Sprintf("cdc %s%s -c %s", name, c.DirFlag(), c.Name)
 }
 

@@ -59,6 +59,7 @@ type Config struct {
 	Settings Settings
 
 	NumberBase uint64 `json:",omitempty"` // is added to an event's count to make the number in its id
+	ResyncAt   uint64 `json:",omitempty"` // for cdc sync: the events before its last reset --resync, which its copy need not have
 }
 
 // uid is 16 letters and digits that sort by the time given, in Unix microseconds.

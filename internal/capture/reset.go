@@ -186,6 +186,9 @@ func (r *reset) planRestart() {
 		if r.Restart == Resync || head.Position.Epoch == config.Epoch {
 			config.Restart = r.Restart
 		}
+		if r.Restart == Resync && config.Settings.To != "" {
+			config.ResyncAt = head.End.Event
+		}
 		config.Reread = r.damaged && !r.DiscardPending || config.Reread && head.Position.Epoch != config.Epoch
 		config.Epoch, config.Bound = config.Epoch+1, false
 		if err := r.saveConfig(config); err != nil {

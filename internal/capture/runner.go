@@ -111,6 +111,9 @@ func (r *Runner) load(ctx context.Context) (err error) {
 	default:
 		r.exists, r.settings, r.report = true, r.Config.Settings.with(r.request.Settings, r.request.Given), r.Capture.storedReport()
 	}
+	if r.settings.To != "" && !r.settings.Mirror {
+		return fault.New(fault.Usage, "capture %s keeps a copy, which would go wrong without --mirror", r.Name).Hint("%s", r.Command("sync"))
+	}
 	r.report.Version, r.report.Pid, r.report.State, r.report.CaughtUp, r.report.Task = firstVersion, os.Getpid(), Reconnecting, false, nil
 	r.StoreReport()
 	r.alive, err = r.lockAlive(ctx)
@@ -210,13 +213,17 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 		r.Config = config
 	}
 	if r.firstRun && binding.HadPassword {
-		place := map[string]string{"pgx": "PGPASSWORD or ~/.pgpass", "mysql": "MYSQL_PWD"}[binding.Driver]
-		console.Note("the password in the DSN is not kept", "for later runs, put it in "+place)
+		console.Note("the password in the DSN is not kept", "for later runs, put it in "+PasswordPlace(binding.Driver))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.exists, r.boundThisRun, r.settings = true, true, settings
 	return nil
+}
+
+// PasswordPlace names where a driver finds a password that is not in the DSN.
+func PasswordPlace(driver string) string {
+	return map[string]string{"pgx": "PGPASSWORD or ~/.pgpass", "mysql": "MYSQL_PWD"}[driver]
 }
 
 func (r *Runner) remember(settings Settings) error {

@@ -24,6 +24,7 @@ const (
 // While one is stored the next is read, cut and converted, so two buffers take turns.
 type store struct {
 	capture     *capture.Capture
+	uid         string
 	consumer    string
 	destination destination.Destination
 	fail        context.CancelCauseFunc
@@ -40,7 +41,7 @@ type store struct {
 
 func newStore(c *capture.Capture, options Options, busy *atomic.Int32, fail context.CancelCauseFunc) *store {
 	return &store{
-		capture: c, consumer: options.Consumer, destination: options.Destination, fail: fail, busy: busy,
+		capture: c, uid: c.Config.UID, consumer: options.Consumer, destination: options.Destination, fail: fail, busy: busy,
 		next: &destination.Buffer{}, spare: &destination.Buffer{}, sentAt: time.Now(), settledAt: time.Now(),
 	}
 }
@@ -84,6 +85,7 @@ func (s *store) convert(b *batch, buffer *destination.Buffer) error {
 	}
 	buffer.Reset(b.events(), values)
 	buffer.Batch.CaptureID, buffer.Batch.Receipt = b.heading.CaptureID, b.heading.Receipt
+	buffer.Batch.Span = destination.Span{Capture: s.uid, From: b.start.Event, To: b.end.Event}
 	for change := range b.changes(&s.reader) {
 		if err := s.converter.Append(buffer, change); err != nil {
 			return err

@@ -18,6 +18,11 @@ type progress struct {
 	bar     *console.Bar
 	name    string
 	started time.Time
+	meter   meter
+}
+
+// meter measures the recent pace of a count.
+type meter struct {
 	samples []sample // oldest first
 }
 
@@ -36,7 +41,8 @@ func (p *progress) show(task *capture.Task) {
 		if p.bar == nil {
 			p.bar = console.NewBar()
 		}
-		if p.name, p.started, p.samples = task.Name, now, nil; p.bar == nil {
+		p.name, p.started, p.meter = task.Name, now, meter{}
+		if p.bar == nil {
 			console.Info(task.Name)
 		}
 	}
@@ -59,7 +65,7 @@ func (p *progress) measure(task *capture.Task, now time.Time) (share float64, fi
 	if task.Total > 0 && task.Done <= task.Total {
 		share = float64(task.Done) / float64(task.Total)
 	}
-	rate := p.rate(sample{now, task.Done})
+	rate := p.meter.rate(sample{now, task.Done})
 	switch {
 	case rate >= 1 && task.InBytes:
 		parts = append(parts, console.Size(int64(rate))+"/s")
@@ -73,12 +79,12 @@ func (p *progress) measure(task *capture.Task, now time.Time) (share float64, fi
 }
 
 // rate counts only what this run has seen being done, since a copy may resume halfway or start again.
-func (p *progress) rate(latest sample) (perSecond float64) {
-	for len(p.samples) > 0 && (latest.at.Sub(p.samples[0].at) > rateWindow || latest.done < p.samples[len(p.samples)-1].done) {
-		p.samples = p.samples[1:]
+func (m *meter) rate(latest sample) (perSecond float64) {
+	for len(m.samples) > 0 && (latest.at.Sub(m.samples[0].at) > rateWindow || latest.done < m.samples[len(m.samples)-1].done) {
+		m.samples = m.samples[1:]
 	}
-	p.samples = append(p.samples, latest)
-	if oldest := p.samples[0]; latest.at.After(oldest.at) {
+	m.samples = append(m.samples, latest)
+	if oldest := m.samples[0]; latest.at.After(oldest.at) {
 		return float64(latest.done-oldest.done) / latest.at.Sub(oldest.at).Seconds()
 	}
 	return 0

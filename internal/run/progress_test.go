@@ -27,3 +27,22 @@ func TestProgressFigures(t *testing.T) {
 		}
 	}
 }
+
+func TestEachTableHasItsTimeLeftAndIsToldOnceWhenFinished(t *testing.T) {
+	start := time.Now()
+	report := &capture.Report{Copies: []capture.Copy{{Table: "old", Finished: true}, {Schema: "s", Table: "a", RowsExpected: 3000}, {Table: "b", RowsExpected: 9000}}}
+	var watch copyWatch
+	watch.look(report, start)
+	report.Copies[1].RowsDone = 1000
+	told := watch.look(report, start.Add(time.Second))
+	for i, want := range []time.Duration{0, 2 * time.Second, 9 * time.Second} {
+		if left, known := report.TimeLeft(report.Copies[i]); left != want || known != (want > 0) || told != nil {
+			t.Errorf("table %d has %s left, and %q was told", i, left, told)
+		}
+	}
+	report.Copies[1].Finished = true
+	told = append(watch.look(report, start), watch.look(report, start)...)
+	if len(told) != 1 || told[0] != "read s.a: 1,000 rows (table 2 of 3)" {
+		t.Errorf("%q", told)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/deliver"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -21,6 +22,9 @@ type Options struct {
 	Request     capture.Request
 	Delivery    deliver.Options
 	CaptureOnly bool
+
+	// Connect, if set, gives the destination of the batches. It is called with the capture locked, before the source is touched.
+	Connect func(ctx context.Context, runner *capture.Runner) (destination.Destination, error)
 }
 
 // Confirmer is a source that must be told of acknowledgements, even between its attempts.
@@ -35,6 +39,8 @@ type session struct {
 	delivery *deliver.Delivery
 	warnings console.Warnings
 
+	writingFrom uint64 // where the destination stood when it last fell behind; for the reporter alone
+
 	ready    chan struct{} // closed when delivery may begin
 	setReady func()
 }
@@ -46,6 +52,11 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 		return err
 	}
 	defer func() { err = fault.Join(runner.Explain(err), runner.Close()) }()
+	if options.Connect != nil {
+		if options.Delivery.Destination, err = options.Connect(ctx, runner); err != nil {
+			return fault.Join(err, finish(runner, err))
+		}
+	}
 	if !options.CaptureOnly {
 		lock, err := lockConsumer(runner.Capture, options.Delivery)
 		if err != nil {
@@ -160,30 +171,6 @@ func finish(runner *capture.Runner, err error) error {
 	})
 	runner.StoreReport()
 	return runner.Retire()
-}
-
-// startReporting stores the report, and shows it on a terminal, until the function returned is called.
-func (s *session) startReporting() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var reporter sync.WaitGroup
-	reporter.Go(func() {
-		var display progress
-		defer display.close()
-		for sleep(ctx, 200*time.Millisecond) {
-			s.runner.StoreReport()
-			var task *capture.Task
-			s.runner.Update(func(report *capture.Report) {
-				if report.Task != nil {
-					task = new(*report.Task)
-				}
-			})
-			display.show(task)
-		}
-	})
-	return func() {
-		cancel()
-		reporter.Wait()
-	}
 }
 
 // sleep reports whether it slept to the end.
