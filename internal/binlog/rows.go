@@ -1,0 +1,261 @@
+package binlog
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"cdc/codec"
+	"cdc/internal/scan"
+)
+
+// Rows is the changes that one statement made to one table, or some of them.
+type Rows struct {
+	Map       *TableMap
+	Operation codec.Operation
+	Cascades  bool // the session had foreign keys switched on
+
+	in      cursor
+	width   int
+	whole   bool // no column is left out
+	partial bool // a JSON value may be a list of changes
+
+	text     []byte // what had to be spelt of the current row
+	unpacked []byte
+	inflater inflater
+	json     jsonWriter
+	err      error
+}
+
+// Change is one row's change. Before and After have a value for each column of the Table, or are nil.
+type Change struct {
+	Operation     codec.Operation
+	Before, After []codec.Value
+
+	values []codec.Value
+}
+
+// Next reads a change, which is valid until the next call. It spells only the columns that are wanted, and leaves
+// the others' values without text. It returns false at the end, and a *Gap if the log does not hold the whole row.
+func (r *Rows) Next(t *Table, wanted []bool, change *Change) (bool, error) {
+	switch {
+	case r.width != len(t.Columns):
+		return false, errMalformed
+	case !r.whole:
+		return false, &Gap{
+			What: fmt.Sprintf("the binary log has rows of %s without some of their columns", t.Name),
+			Cure: "SET GLOBAL binlog_row_image = FULL; and have the sessions that are open connect again",
+		}
+	}
+	if len(change.values) < 2*r.width {
+		change.values = make([]codec.Value, 2*r.width)
+	}
+	for len(r.in.rest) > 0 {
+		r.readChange(t, wanted, change)
+		if r.err != nil {
+			err := r.err
+			r.err = nil
+			return false, err
+		}
+		if !r.in.bad && (change.Before != nil || change.After != nil) {
+			return true, nil
+		}
+	}
+	return false, r.in.err()
+}
+
+func (r *Rows) readChange(t *Table, wanted []bool, change *Change) {
+	if r.text = r.text[:0]; cap(r.text) > 1<<20 {
+		r.text, r.unpacked = nil, nil
+	}
+	change.Before, change.After = nil, nil
+	if r.Operation != codec.Insert {
+		change.Before = r.readRow(t, wanted, change.values[:r.width])
+	}
+	if r.partial && r.hasPartialJSON(t) {
+		r.err = &Gap{
+			What: fmt.Sprintf("the binary log has an update of %s with only the changed parts of a JSON value", t.Name),
+			Cure: "SET GLOBAL binlog_row_value_options = ''; and have the sessions that are open connect again",
+		}
+		return
+	}
+	if r.Operation != codec.Delete {
+		change.After = r.readRow(t, wanted, change.values[r.width:2*r.width])
+	}
+	switch {
+	case change.Before == nil:
+		change.Operation = codec.Insert
+	case change.After == nil:
+		change.Operation = codec.Delete
+	default:
+		change.Operation = codec.Update
+	}
+}
+
+func (r *Rows) hasPartialJSON(t *Table) bool {
+	if r.in.packed()&1 == 0 {
+		return false
+	}
+	count := len(t.those(func(c *Column) bool { return c.kind == jsonType }))
+	bitmap := r.in.take(bitmapSize(count))
+	for i := range min(count, 8*len(bitmap)) {
+		if bitAt(bitmap, i) {
+			return true
+		}
+	}
+	return false
+}
+
+// readRow returns nil for a row of a versioned table's history, which no SELECT shows.
+func (r *Rows) readRow(t *Table, wanted []bool, row []codec.Value) []codec.Value {
+	nulls := r.in.take(bitmapSize(len(row)))
+	current := true
+	for i := 0; i < len(row) && !r.in.bad; i++ {
+		if bitAt(nulls, i) {
+			row[i] = codec.Value{}
+			continue
+		}
+		column := &t.Columns[i]
+		size := column.size
+		if column.varies {
+			size = int(r.in.little(size))
+		}
+		stored := r.in.take(size)
+		row[i] = codec.Value{State: codec.Present}
+		if wanted[i] && !r.in.bad {
+			row[i].Text = r.spell(column, stored)
+		}
+		if i == t.rowEnd {
+			current = isEndOfTime(stored)
+		}
+	}
+	if !current {
+		return nil
+	}
+	return row
+}
+
+// spell returns a value's text: the event's own bytes where those will do.
+func (r *Rows) spell(c *Column, stored []byte) []byte {
+	if c.compressed && len(stored) > 0 {
+		if stored[0] == 0 {
+			stored = stored[1:]
+		} else if stored = r.inflate(stored); c.spelling == asIs {
+			return r.keep(append(r.text, stored...))
+		}
+	}
+	switch {
+	case !c.varies:
+		return r.keep(r.appendFixed(r.text, c, stored))
+	case c.spelling == asIs:
+		return stored
+	}
+	return r.keep(r.appendString(r.text, c, stored))
+}
+
+// keep takes r.text with one value appended. Earlier values may stay in an array that the text has outgrown.
+func (r *Rows) keep(grown []byte) []byte {
+	if len(grown) < len(r.text) { // after an error
+		return nil
+	}
+	value := grown[len(r.text):len(grown):len(grown)]
+	r.text = grown
+	return value
+}
+
+func (r *Rows) note(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *Rows) inflate(packed []byte) []byte {
+	var err error
+	r.unpacked, err = r.inflater.append(r.unpacked[:0], packed)
+	r.note(err)
+	return r.unpacked
+}
+
+func (r *Rows) appendFixed(dst []byte, c *Column, stored []byte) []byte {
+	in := cursor{rest: stored}
+	switch c.kind {
+	case tinyType, shortType, mediumType, longType, longLongType:
+		number, spare := in.little(c.size), uint(64-8*c.size)
+		if c.unsigned {
+			return strconv.AppendUint(dst, number, 10)
+		}
+		return strconv.AppendInt(dst, int64(number<<spare)>>spare, 10)
+	case decimalType:
+		return appendDecimal(dst, stored, c.length, c.scale)
+	case floatType:
+		return scan.AppendFloat(dst, float64(math.Float32frombits(uint32(in.little(4)))), 32)
+	case doubleType:
+		return scan.AppendFloat(dst, math.Float64frombits(in.little(8)), 64)
+	case bitType:
+		bits := in.big(c.size)
+		for bit := c.length - 1; bit >= 0; bit-- {
+			dst = append(dst, '0'+byte(bits>>bit&1))
+		}
+		return dst
+	case enumType:
+		return r.appendEnum(dst, c, in.little(c.size))
+	case setType:
+		return appendSet(dst, c, in.little(c.size))
+	}
+	return appendTemporal(dst, c, &in)
+}
+
+// appendEnum gives the empty string for zero, which a lenient session stores in place of a label that does not exist.
+func (r *Rows) appendEnum(dst []byte, c *Column, number uint64) []byte {
+	switch {
+	case number == 0:
+		return dst
+	case number > uint64(len(c.labels)):
+		r.note(errMalformed)
+		return dst
+	}
+	return append(dst, c.labels[number-1]...)
+}
+
+// appendSet puts a comma only after some text, as the server does where a set has the empty label.
+func appendSet(dst []byte, c *Column, members uint64) []byte {
+	start := len(dst)
+	for i, label := range c.labels {
+		if members>>i&1 == 0 {
+			continue
+		}
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, label...)
+	}
+	return dst
+}
+
+func (r *Rows) appendString(dst []byte, c *Column, stored []byte) []byte {
+	var err error
+	// The log cuts the zeros off the end of a BINARY.
+	var whole [16]byte
+	switch c.spelling {
+	case asConverted:
+		dst, err = c.charset.appendUTF8(dst, stored)
+	case asJSON:
+		dst, err = r.json.append(dst, stored)
+	case asUUID:
+		copy(whole[:], stored)
+		dst = appendUUID(dst, whole[:])
+	case asInet4:
+		copy(whole[:], stored)
+		dst = appendInet4(dst, whole[:4])
+	case asInet6:
+		copy(whole[:], stored)
+		dst = appendInet6(dst, whole)
+	default:
+		dst = scan.AppendBytea(dst, stored)
+		for size := len(stored); c.kind == charType && size < c.length; size++ {
+			dst = append(dst, "00"...)
+		}
+	}
+	r.note(err)
+	return dst
+}
