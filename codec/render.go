@@ -1,6 +1,9 @@
 package codec
 
-import "cdc/internal/format"
+import (
+	"strconv"
+	"time"
+)
 
 // Format is a way to print a batch.
 type Format string
@@ -12,34 +15,80 @@ const (
 )
 
 // Heading is what a batch says of itself.
-type Heading = format.Heading
+type Heading struct {
+	CaptureID string
+	BatchID   string
+	Receipt   string
+	Partial   bool
+}
 
-// Renderer prints batches: Open, then Event for each event, then Close.
+// Renderer prints batches: Open, then Append or Event for each event, then Close.
 type Renderer struct {
 	Format Format
 
 	reader Reader
-	chosen Format
-	format format.Format
+	batch  batchFormat
+	rows   rowsFormat
 }
 
 // Open starts a batch.
-func (r *Renderer) Open(dst []byte, heading Heading) []byte { return r.current().Open(dst, heading) }
+func (r *Renderer) Open(dst []byte, heading Heading) []byte {
+	if r.Format == Rows {
+		return dst
+	}
+	return r.batch.open(dst, heading)
+}
 
-// Event appends one event. laterEnd is where the frame's last transaction ends, if that is in a later frame.
+// Append appends one change.
+func (r *Renderer) Append(dst []byte, change *Change) []byte {
+	if r.Format == Rows {
+		return r.rows.append(dst, change)
+	}
+	return r.batch.append(dst, change)
+}
+
+// Event appends one event of a frame. laterEnd is where the frame's last transaction ends, if that is in a later frame.
 func (r *Renderer) Event(dst []byte, frame *Frame, index int, laterEnd uint64) []byte {
-	return r.current().Append(dst, r.reader.At(frame, index, laterEnd))
+	return r.Append(dst, r.reader.at(frame, index, laterEnd))
 }
 
 // Close ends a batch.
 func (r *Renderer) Close(dst []byte) []byte {
-	r.reader.Release()
-	return r.current().Close(dst)
+	r.reader.release()
+	if r.Format == Rows {
+		return dst
+	}
+	return append(dst, "]}\n"...)
 }
 
-func (r *Renderer) current() format.Format {
-	if r.format == nil || r.chosen != r.Format {
-		r.chosen, r.format = r.Format, format.New(string(r.Format))
+// appendTimestamp gives the commit time as JSON.
+func appendTimestamp(dst []byte, place *Place) []byte {
+	if !place.Streamed {
+		return append(dst, "null"...)
 	}
-	return r.format
+	dst = time.UnixMicro(place.Transaction.CommittedAt).UTC().AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000")
+	return append(dst, `Z"`...)
+}
+
+// appendLSN spells an LSN as PostgreSQL does.
+func appendLSN(dst []byte, lsn uint64) []byte {
+	start := len(dst)
+	dst = strconv.AppendUint(append(strconv.AppendUint(dst, lsn>>32, 16), '/'), lsn&0xFFFFFFFF, 16)
+	for i := start; i < len(dst); i++ {
+		if dst[i] >= 'a' {
+			dst[i] -= 'a' - 'A'
+		}
+	}
+	return dst
+}
+
+// closeEvent adds the fields that most events lack, and the closing brace.
+func closeEvent(dst []byte, change *Change) []byte {
+	if change.Description != nil {
+		dst = append(append(dst, `,"Description":`...), change.Description...)
+	}
+	if change.Snapshot {
+		dst = append(dst, `,"Snapshot":true`...)
+	}
+	return append(dst, '}')
 }

@@ -16,7 +16,7 @@ type printer struct {
 	buffer []byte
 }
 
-func newPrinter(name codec.Format) *printer { return &printer{format: format.New(string(name))} }
+func newPrinter(name codec.Format) *printer { return &printer{format: format.New(name)} }
 
 func (p *printer) print(to io.Writer, b *batch) error {
 	piece := p.format.Open(p.buffer[:0], b.heading)

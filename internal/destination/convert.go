@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"cdc/codec"
-	"cdc/internal/events"
 )
 
 // Converter turns a journal's changes into exactly the events that their batch line would give, without the line.
@@ -60,7 +59,7 @@ func (c *Converter) Append(to *Buffer, change *codec.Change) error {
 		e.Ordinal, e.CommitTime = change.Ordinal, place.Transaction.CommittedAt
 	}
 	if place.Polled() {
-		e.Cursor = to.keep(events.AppendCursor(to.text, change.Table, change.Latest()))
+		e.Cursor = to.keep(change.AppendCursor(to.text))
 	}
 	e.KeyBefore = to.key(form, change.KeyBefore())
 	e.KeyAfter = to.key(form, change.After)

@@ -1,26 +1,25 @@
-package format
+package codec
 
 import (
 	"strconv"
 
-	"cdc/internal/events"
 	"cdc/internal/jsontext"
 )
 
-// batch is one batch a line, with values as exact text.
-type batch struct {
+// batchFormat is one batch a line, with values as exact text.
+type batchFormat struct {
 	layouts layouts
 	first   bool
 
 	// What the changes of one place share, worked out once.
-	place     events.Place
+	place     Place
 	opening   []byte // up to an event's id
 	database  []byte // after it
 	timestamp []byte
 	position  []byte
 }
 
-func (b *batch) Open(dst []byte, heading Heading) []byte {
+func (b *batchFormat) open(dst []byte, heading Heading) []byte {
 	b.first = true
 	dst = jsontext.AppendString(append(dst, `{"CaptureId":`...), []byte(heading.CaptureID))
 	dst = jsontext.AppendString(append(dst, `,"BatchId":`...), []byte(heading.BatchID))
@@ -29,9 +28,7 @@ func (b *batch) Open(dst []byte, heading Heading) []byte {
 	return append(dst, `,"Events":[`...)
 }
 
-func (b *batch) Close(dst []byte) []byte { return append(dst, "]}\n"...) }
-
-func (b *batch) Append(dst []byte, change *events.Change) []byte {
+func (b *batchFormat) append(dst []byte, change *Change) []byte {
 	if change.Place != b.place {
 		b.enter(&change.Place)
 	}
@@ -59,7 +56,7 @@ func (b *batch) Append(dst []byte, change *events.Change) []byte {
 	return closeEvent(b.appendPlace(append(dst, '"'), change), change)
 }
 
-func (b *batch) appendPlace(dst []byte, change *events.Change) []byte {
+func (b *batchFormat) appendPlace(dst []byte, change *Change) []byte {
 	if b.place.Streamed {
 		dst = strconv.AppendUint(append(dst, `,"TransactionId":`...), uint64(b.place.Transaction.XID), 10)
 		dst = strconv.AppendUint(append(dst, `,"EventOrdinal":`...), change.Ordinal, 10)
@@ -68,12 +65,12 @@ func (b *batch) appendPlace(dst []byte, change *events.Change) []byte {
 	}
 	dst = append(append(append(dst, `,"CommitTimestamp":`...), b.timestamp...), `,"Position":`...)
 	if b.place.Polled() {
-		return events.AppendRowPosition(dst, change.Table, change.Latest())
+		return appendRowPosition(dst, change.Table, change.Latest())
 	}
 	return append(dst, b.position...)
 }
 
-func (b *batch) enter(place *events.Place) {
+func (b *batchFormat) enter(place *Place) {
 	if origin := place.Origin; origin != b.place.Origin {
 		b.opening = jsontext.AppendString([]byte(`{"ContractVersion":1,"SourceType":`), []byte(origin.Type))
 		b.opening = jsontext.AppendString(append(b.opening, `,"SourceId":`...), []byte(origin.ID))
@@ -90,14 +87,14 @@ func (b *batch) enter(place *events.Place) {
 	b.position = append(b.position, '}')
 }
 
-func (l *layout) appendTextKey(dst []byte, row []events.Value) []byte {
+func (l *layout) appendTextKey(dst []byte, row []Value) []byte {
 	if len(l.key) == 0 {
 		row = nil
 	}
 	return l.appendTextRow(dst, row, l.key)
 }
 
-func (l *layout) appendTextRow(dst []byte, row []events.Value, shown []int) []byte {
+func (l *layout) appendTextRow(dst []byte, row []Value, shown []int) []byte {
 	if row == nil {
 		return append(dst, "null"...)
 	}
@@ -108,11 +105,11 @@ func (l *layout) appendTextRow(dst []byte, row []events.Value, shown []int) []by
 		}
 		column := &l.columns[index]
 		switch value := &row[index]; value.State {
-		case events.Present:
+		case Present:
 			dst = jsontext.AppendString(append(dst, column.opening...), value.Text)
-		case events.Null:
+		case Null:
 			dst = append(append(dst, column.name...), `:{"State":"Null","Value":null`...)
-		case events.Unchanged:
+		case Unchanged:
 			dst = append(append(dst, column.name...), `:{"State":"Unchanged","Value":null`...)
 		}
 		dst = append(dst, column.closing...)

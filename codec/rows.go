@@ -1,23 +1,19 @@
-package format
+package codec
 
 import (
 	"bytes"
 
-	"cdc/internal/events"
 	"cdc/internal/jsontext"
 )
 
-// rows is one event a line, with values as plain JSON.
-type rows struct {
+// rowsFormat is one event a line, with values as plain JSON.
+type rowsFormat struct {
 	layouts   layouts
-	place     events.Place
+	place     Place
 	timestamp []byte // of that place
 }
 
-func (*rows) Open(dst []byte, _ Heading) []byte { return dst }
-func (*rows) Close(dst []byte) []byte           { return dst }
-
-func (r *rows) Append(dst []byte, change *events.Change) []byte {
+func (r *rowsFormat) append(dst []byte, change *Change) []byte {
 	if change.Place != r.place {
 		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], &change.Place)
 	}
@@ -47,7 +43,7 @@ func (r *rows) Append(dst []byte, change *events.Change) []byte {
 	return append(closeEvent(dst, change), '\n')
 }
 
-func keyChanged(change *events.Change) bool {
+func keyChanged(change *Change) bool {
 	if change.Before == nil || change.After == nil {
 		return false
 	}
@@ -61,9 +57,9 @@ func keyChanged(change *events.Change) bool {
 
 // appendID gives a key of one column as its text, and a longer one with commas between the values.
 // A comma or backslash inside them gets a backslash, and a null is \N.
-func (l *layout) appendID(dst []byte, row []events.Value) []byte {
+func (l *layout) appendID(dst []byte, row []Value) []byte {
 	if only := row[l.key[0]]; len(l.key) == 1 {
-		if only.State != events.Present {
+		if only.State != Present {
 			return append(dst, "null"...)
 		}
 		return jsontext.AppendString(dst, only.Text)
@@ -73,7 +69,7 @@ func (l *layout) appendID(dst []byte, row []events.Value) []byte {
 		if place > 0 {
 			dst = append(dst, ',')
 		}
-		if row[index].State != events.Present {
+		if row[index].State != Present {
 			dst = append(dst, `\\N`...)
 		}
 		text := row[index].Text
@@ -87,29 +83,29 @@ func (l *layout) appendID(dst []byte, row []events.Value) []byte {
 }
 
 // appendPlainRow leaves out unchanged values, so that merging the row keeps them.
-func (l *layout) appendPlainRow(dst []byte, row []events.Value, shown []int) []byte {
+func (l *layout) appendPlainRow(dst []byte, row []Value, shown []int) []byte {
 	if row == nil {
 		return append(dst, "null"...)
 	}
 	dst = append(dst, '{')
 	empty := len(dst)
 	for _, index := range shown {
-		if row[index].State == events.Unchanged {
+		if row[index].State == Unchanged {
 			continue
 		}
 		if len(dst) > empty {
 			dst = append(dst, ',')
 		}
 		dst = append(append(dst, l.columns[index].name...), ':')
-		dst = events.AppendPlain(dst, &l.table.Columns[index], row[index])
+		dst = appendPlain(dst, &l.table.Columns[index], row[index])
 	}
 	return append(dst, '}')
 }
 
-func (l *layout) appendUnchanged(dst []byte, row []events.Value) []byte {
+func (l *layout) appendUnchanged(dst []byte, row []Value) []byte {
 	lead := `,"Unchanged":[`
 	for index := range row {
-		if row[index].State == events.Unchanged {
+		if row[index].State == Unchanged {
 			dst, lead = append(append(dst, lead...), l.columns[index].name...), ","
 		}
 	}

@@ -1,9 +1,9 @@
-// Package events defines an event, packs events into frames, and reads frames back as changes. It does no I/O.
-// Package codec exports it; it stands apart so that the formats can use it and codec can use them.
+// Package codec defines an event, its compact form in a frame, and the formats batch and rows. It does no I/O.
 //
+// A Builder packs events into frames, a Decoder checks a frame, a Reader reads it back as changes, and a Renderer prints those.
 // A frame is self-contained: output is rendered from it alone, with no clock and no catalog,
 // so a batch reads the same on every replay.
-package events
+package codec
 
 // Source says where events come from.
 type Source struct {

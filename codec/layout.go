@@ -1,15 +1,14 @@
-package format
+package codec
 
 import (
 	"strconv"
 
-	"cdc/internal/events"
 	"cdc/internal/jsontext"
 )
 
 // layout is the JSON that every event of a table repeats.
 type layout struct {
-	table   *events.Table
+	table   *Table
 	names   []byte // ,"Schema":…,"Table":…
 	columns []columnLayout
 	all     []int // every index
@@ -22,7 +21,7 @@ type columnLayout struct {
 	closing []byte // and after it
 }
 
-func newLayout(table *events.Table) *layout {
+func newLayout(table *Table) *layout {
 	made := &layout{table: table, key: table.Key}
 	made.names = jsontext.AppendString([]byte(`,"Schema":`), []byte(table.Schema))
 	made.names = jsontext.AppendString(append(made.names, `,"Table":`...), []byte(table.Name))
@@ -44,10 +43,10 @@ const maxLayouts = 2000
 // layouts remembers the layouts of the tables seen lately. The zero value is ready.
 type layouts struct {
 	last  *layout
-	known map[*events.Table]*layout
+	known map[*Table]*layout
 }
 
-func (l *layouts) of(table *events.Table) *layout {
+func (l *layouts) of(table *Table) *layout {
 	if l.last != nil && l.last.table == table {
 		return l.last
 	}
@@ -55,7 +54,7 @@ func (l *layouts) of(table *events.Table) *layout {
 		return l.last
 	}
 	if l.known == nil || len(l.known) >= maxLayouts {
-		l.known = map[*events.Table]*layout{}
+		l.known = map[*Table]*layout{}
 	}
 	l.last = newLayout(table)
 	l.known[table] = l.last

@@ -1,4 +1,4 @@
-package events
+package codec
 
 import (
 	"cmp"
@@ -40,6 +40,9 @@ func (c *Change) AppendID(dst []byte) []byte {
 	return strconv.AppendUint(append(dst, c.idPrefix...), c.Ordinal, 10)
 }
 
+// AppendCursor appends the value of a polled row's cursor as JSON.
+func (c *Change) AppendCursor(dst []byte) []byte { return appendCursor(dst, c.Table, c.Latest()) }
+
 // KeyBefore returns the row that holds the old key. An update that sent no old row kept its key.
 func (c *Change) KeyBefore() []Value {
 	if c.Before == nil && c.Operation == Update {
@@ -75,17 +78,16 @@ type placing struct {
 // laterEnd is where the frame's last transaction ends, if that is in a later frame.
 func (r *Reader) Changes(frame *Frame, from, to int, laterEnd uint64) iter.Seq[*Change] {
 	return func(yield func(*Change) bool) {
-		defer r.Release()
+		defer r.release()
 		for index := from; index < to; index++ {
-			if !yield(r.At(frame, index, laterEnd)) {
+			if !yield(r.at(frame, index, laterEnd)) {
 				return
 			}
 		}
 	}
 }
 
-// At reads one event of a frame.
-func (r *Reader) At(frame *Frame, index int, laterEnd uint64) *Change {
+func (r *Reader) at(frame *Frame, index int, laterEnd uint64) *Change {
 	entry, change := &frame.events[index], &r.change
 	change.Table, change.Operation, change.Ordinal = frame.tables[entry.table], Operation(entry.tag&operationBit), entry.number
 	change.KeyOnly, change.Snapshot = entry.tag&flagKeyOnly != 0, entry.tag&flagSnapshot != 0
@@ -106,8 +108,8 @@ func (r *Reader) enter(origin *Origin, placed placing) {
 	change.idPrefix = appendIDPrefix(change.idPrefix[:0], &change.Place, r.stream)
 }
 
-// Release lets go of the frame last read.
-func (r *Reader) Release() {
+// release lets go of the frame last read.
+func (r *Reader) release() {
 	clear(r.values)
 	r.change.Description, r.placed = nil, placing{}
 }
