@@ -7,11 +7,12 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
 	"cdc/internal/fault"
 )
 
-func TestMain(m *testing.M) { dbtest.Main(m) }
+func TestMain(m *testing.M) { cdctest.Main(m) }
 
 func openSource(t *testing.T, text string) (*DB, error) {
 	dsn, err := ParseDSN("", text)

@@ -56,6 +56,9 @@ func sqlitePool(dsn DSN, writable bool) (*sql.DB, error) {
 	if writable {
 		return sql.Open("sqlite", uri+"&mode=rwc&_txlock=immediate&_pragma=synchronous(full)")
 	}
+	if isGuest(dsn.path) {
+		return sql.OpenDB(guestConnector{dsn.path, uri + "&mode=ro"}), nil
+	}
 	return sql.Open("sqlite", uri+"&mode=ro")
 }
 
