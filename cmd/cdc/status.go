@@ -35,7 +35,7 @@ a breach.
 			switchFlag("require-running", "fail unless a listen or a poll is running", &opts.RequireRunning),
 		},
 		Action: func(c *cli.Context) error {
-			if c.NArg() > 1 {
+			if c.NArg() > 1 || c.Args().Present() && opts.Capture != "" && opts.Capture != c.Args().First() && opts.Capture != os.Getenv("CDC_CAPTURE") {
 				return fault.New(fault.Usage, "status takes one capture's name, or none for all").Hint("cdc status --help")
 			}
 			if c.Args().Present() {

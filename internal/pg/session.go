@@ -85,6 +85,10 @@ const (
 	LockNotAvailable      = "55P03"
 	InsufficientPrivilege = "42501"
 	UndefinedTable        = "42P01"
+	UndefinedSchema       = "3F000"
+	DuplicateObject       = "42710"
+	InvalidParameter      = "22023"
+	Deadlock              = "40P01"
 	NotReady              = "55000"
 )
 
