@@ -21,7 +21,7 @@ so a replay changes nothing.
 		Flags: []cli.Flag{
 			destinationFlag("write to the database at `DSN`", &opts.To),
 			driverFlag(&opts.Driver),
-			switchFlag("create", "add missing schemas, tables and columns; nothing is ever dropped", &opts.Create),
+			switchFlag("create", "make missing schemas, tables and columns, and follow schema events; only what cdc has made is ever dropped", &opts.Create),
 			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive; repeat for more"},
 			retryForFlag(&opts.RetryFor),
 			maxLineFlag(&opts.MaxLine),

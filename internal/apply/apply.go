@@ -2,12 +2,24 @@
 //
 // # Invariants
 //
-//  1. A batch is one transaction, which also records in cdc_progress how far each table has come.
+//  1. Rows are written in the transaction that records in cdc_progress how far their table has come.
 //  2. That transaction locks the progress before it reads it, so two processes never apply the same event.
 //  3. An event is skipped only if the progress shows that the table already has it.
-//  4. A receipt is printed only after a durable commit.
+//  4. A batch counts as stored only after a durable commit.
+//  5. A schema or copy event is recorded as what the table is to become, in its definition. The statements that
+//     bring that about are worked out from the catalog each time, so a process that stops among them leaves the rest to the next.
 //
 // So any failed attempt can be repeated, even one whose commit may have succeeded.
+//
+// # The way of a batch
+//
+//	session.go   finds each event's table, and cuts the batch at its schema and copy events
+//	books.go     the transaction, and what cdc_progress holds: each table's progress and definition
+//	prepare.go   makes sure that a table has the columns, the key and the labels that its rows need
+//	plan.go      turns new events into changes, and writer.go hands those to the engine in runs
+//	notices.go   follows schema and copy events, by way of rename.go, reshape.go and merge.go
+//
+// What differs between databases is behind [engine.Engine], with a folder for each under internal.
 package apply
 
 import (
@@ -18,8 +30,10 @@ import (
 	"strings"
 	"time"
 
+	"cdc/codec"
 	"cdc/internal/batchline"
 	"cdc/internal/console"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
@@ -32,6 +46,9 @@ type Options struct {
 	Map      []string // FROM=TO
 	MaxLine  int64
 	RetryFor time.Duration
+
+	// From is the source, if the caller can reach it. Settle then takes the values of its sequences.
+	From sqldb.DSN
 }
 
 // pace is how boldly an attempt writes. A batch that fails at one pace is rolled back and tried at the next.
@@ -43,52 +60,85 @@ const (
 	oneByOne // in the source's order, so that a failure names its event
 )
 
-// applier outlives sessions: a failed attempt is rolled back by closing its session, which also forgets the catalog.
-type applier struct {
-	dsn     sqldb.DSN
-	create  bool
-	names   mapping
-	session *session // nil until the next attempt connects
+// Destination is a database that stores batches.
+// It outlives its sessions: a failed attempt is rolled back by closing its session, which also forgets the catalog.
+type Destination struct {
+	dsn      sqldb.DSN
+	names    mapping
+	create   bool
+	retryFor time.Duration
+	identity codec.Source
+	session  *session // nil until the next attempt connects
 
-	hadRows map[name]bool // tables where a row that was taken to be new was not
-	warned  map[string]bool
+	hadRows   map[name]bool // tables where a row that was taken to be new was not
+	warnings  console.Warnings
+	sequences sourceSequences
 }
 
 // Run applies the batches of input until it ends.
 func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options) error {
+	d, err := Open(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	var described bool
+	err = batchline.RelayRows(ctx, input, receipts, opts.MaxLine, func(batch *destination.Batch) error {
+		err := d.Store(ctx, batch)
+		described = described || err == nil && d.session.metDescribed
+		return err
+	})
+	if err != nil || !described {
+		return err
+	}
+	return d.Settle(ctx)
+}
+
+// Open connects, and tries that once. It makes no table.
+func Open(ctx context.Context, opts Options) (*Destination, error) {
 	if strings.TrimSpace(opts.To) == "" {
-		return fault.New(fault.Usage, "--to is required").Hint("cdc apply --to file:copy.db --create").Hint("cdc apply --to postgres://writer@host/copy")
+		return nil, fault.New(fault.Usage, "--to is required").Hint("cdc apply --to file:copy.db --create").Hint("cdc apply --to postgres://writer@host/copy")
 	}
 	dsn, err := sqldb.ParseDSN(opts.Driver, opts.To)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	names, err := parseMapping(opts.Map)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	a := &applier{dsn: dsn, create: opts.Create, names: names, hadRows: map[name]bool{}, warned: map[string]bool{}}
-	if a.session, err = a.connect(ctx); err != nil {
-		return destinationFault(err)
+	d := &Destination{dsn: dsn, names: names, create: opts.Create, retryFor: opts.RetryFor, hadRows: map[name]bool{}, sequences: sourceSequences{dsn: opts.From}}
+	if err := d.connect(ctx); err != nil {
+		return nil, destinationFault(err)
 	}
-	defer a.disconnect()
-	return batchline.Relay(ctx, input, receipts, opts.MaxLine, func(batch *batchline.Batch) error {
-		return destinationFault(batchline.Retry(ctx, opts.RetryFor, func() error { return a.apply(ctx, batch.Events) }))
-	})
+	return d, nil
 }
 
-func (a *applier) apply(ctx context.Context, events []batchline.Event) (err error) {
+// Store applies a batch, and returns once it is durable.
+func (d *Destination) Store(ctx context.Context, batch *destination.Batch) error {
+	return destinationFault(destination.Retry(ctx, d.retryFor, func() error { return d.apply(ctx, batch) }))
+}
+
+// Settle sets the sequences of described tables, so that the copy can take over from its source.
+func (d *Destination) Settle(ctx context.Context) error {
+	return destinationFault(destination.Retry(ctx, d.retryFor, func() error {
+		return d.attempt(ctx, func(s *session) error { return s.setSequences(ctx, &d.sequences) })
+	}))
+}
+
+// IsSource reports whether the destination is that very database.
+func (d *Destination) IsSource(source codec.Source) bool { return isSameDatabase(source, d.identity) }
+
+// Close ends the connections.
+func (d *Destination) Close() {
+	d.disconnect()
+	d.sequences.close()
+}
+
+func (d *Destination) apply(ctx context.Context, batch *destination.Batch) (err error) {
 	for pace := assumeNew; pace <= oneByOne; pace++ {
-		if a.session == nil {
-			if a.session, err = a.connect(ctx); err != nil {
-				return err
-			}
-		}
-		if err = sqldb.Classify(a.session.apply(ctx, events, pace)); err == nil {
-			return nil
-		}
-		a.disconnect()
-		if fault.IsTransient(err) || ctx.Err() != nil {
+		err = d.attempt(ctx, func(s *session) error { return s.apply(ctx, batch, pace) })
+		if err == nil || fault.IsTransient(err) || errors.Is(err, destination.ErrBehind) || ctx.Err() != nil {
 			break
 		}
 		console.Debug(fmt.Sprintf("rolled back: %v", err))
@@ -96,17 +146,36 @@ func (a *applier) apply(ctx context.Context, events []batchline.Event) (err erro
 	return err
 }
 
-func (a *applier) disconnect() {
-	if a.session != nil {
-		a.session.close()
-		a.session = nil
+func (d *Destination) attempt(ctx context.Context, work func(*session) error) error {
+	if d.session == nil {
+		if err := d.connect(ctx); err != nil {
+			return err
+		}
 	}
+	err := sqldb.Classify(work(d.session))
+	if err != nil {
+		d.disconnect()
+	}
+	return err
 }
 
-func (a *applier) warnOnce(topic, message string, hints ...string) {
-	if !a.warned[topic] {
-		a.warned[topic] = true
-		console.Warn(message, hints...)
+func (d *Destination) connect(ctx context.Context) error {
+	pool, err := d.dsn.OpenDestination(ctx)
+	if err != nil {
+		return err
+	}
+	if d.session, err = newSession(ctx, pool, d.names, d.create, d.hadRows, &d.warnings); err != nil {
+		_ = pool.Close()
+		return sqldb.Classify(err)
+	}
+	d.identity = d.session.db.identity
+	return nil
+}
+
+func (d *Destination) disconnect() {
+	if d.session != nil {
+		d.session.close()
+		d.session = nil
 	}
 }
 
@@ -118,4 +187,18 @@ func destinationFault(err error) error {
 	failed := fault.New(fault.Destination, "%w", err)
 	failed.Hints = fault.HintsOf(err)
 	return failed
+}
+
+// blame names the event that an error arose from, and keeps the error's status and hints.
+func blame(event *destination.Event, err error) error {
+	err = sqldb.Classify(err)
+	if fault.IsTransient(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	blamed := fault.New(fault.StatusOf(err), "cannot apply %s: %w", event, err)
+	blamed.Hints = fault.HintsOf(err)
+	if blamed.Hints == nil {
+		return blamed.Hint("the batch was rolled back and stays pending; mend the destination's table and run the same command again")
+	}
+	return blamed
 }

@@ -4,19 +4,15 @@ import (
 	"regexp"
 	"strings"
 
-	"cdc/internal/batchline"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
+	"cdc/internal/schema"
 )
 
-// name is a table's name. An empty schema is the destination's default.
-type name struct{ schema, table string }
+// name is a table's name. An empty Schema is the destination's default.
+type name = schema.Name
 
-func (n name) String() string {
-	if n.schema == "" {
-		return n.table
-	}
-	return n.schema + "." + n.table
-}
+func nameOf(source *destination.Table) name { return name{Schema: source.Schema, Name: source.Name} }
 
 // rule is one --map. A name of one word on the left may mean a table or a schema.
 type rule struct{ from, to name }
@@ -40,7 +36,7 @@ func parseMapping(flags []string) (mapping, error) {
 					Hint("--map public.orders=archive.orders for a table, --map public=archive for a schema")
 			}
 			rest = rest[len(words[0]):]
-			next := rule{name{unquote(words[1]), unquote(words[2])}, name{unquote(words[3]), unquote(words[4])}}
+			next := rule{name{Schema: unquote(words[1]), Name: unquote(words[2])}, name{Schema: unquote(words[3]), Name: unquote(words[4])}}
 			for _, earlier := range rules {
 				if earlier.from == next.from && earlier.to != next.to {
 					return nil, fault.New(fault.Usage, "--map gives %s two names: %s and %s", next.from, earlier.to, next.to).Hint("run one cdc apply for each")
@@ -65,7 +61,7 @@ func (m mapping) find(from name) (to name, found bool) {
 		if rule.from == from {
 			return rule.to, true
 		}
-		if !found && strings.EqualFold(rule.from.schema, from.schema) && strings.EqualFold(rule.from.table, from.table) {
+		if !found && strings.EqualFold(rule.from.Schema, from.Schema) && strings.EqualFold(rule.from.Name, from.Name) {
 			to, found = rule.to, true
 		}
 	}
@@ -73,27 +69,27 @@ func (m mapping) find(from name) (to name, found bool) {
 }
 
 // target names the table that source is written to, and reports whether a rule chose it.
-func (m mapping) target(source *batchline.Table, keepSchema bool) (to name, mapped bool, err error) {
-	to = name{table: source.Name}
+func (m mapping) target(source *destination.Table, keepSchema bool) (to name, mapped bool, err error) {
+	to = name{Name: source.Name}
 	if keepSchema {
-		to.schema = source.Schema
+		to.Schema = source.Schema
 	}
-	schema, schemaMapped := m.find(name{table: source.Schema})
-	if schemaMapped = schemaMapped && schema.schema == ""; schemaMapped {
-		to.schema = schema.table
+	space, schemaMapped := m.find(name{Name: source.Schema})
+	if schemaMapped = schemaMapped && space.Schema == ""; schemaMapped {
+		to.Schema = space.Name
 	}
-	table, tableMapped := m.find(name{source.Schema, source.Name})
+	table, tableMapped := m.find(nameOf(source))
 	if !tableMapped {
-		table, tableMapped = m.find(name{table: source.Name})
-		if tableMapped && schemaMapped && table == schema {
+		table, tableMapped = m.find(name{Name: source.Name})
+		if tableMapped && schemaMapped && table == space {
 			return to, false, fault.New(fault.Usage, "--map %s=%s could mean the schema or the table of %s", source.Name, table, source).
 				Hint("name the table in full: --map %s=SCHEMA.TABLE", source)
 		}
 	}
 	if tableMapped {
-		to.table = table.table
-		if table.schema != "" {
-			to.schema = table.schema
+		to.Name = table.Name
+		if table.Schema != "" {
+			to.Schema = table.Schema
 		}
 	}
 	return to, schemaMapped || tableMapped, nil

@@ -35,6 +35,10 @@ func newSource(t *testing.T, engine dbtest.Engine, streams bool, tables ...strin
 	return s
 }
 
+func (s *source) setBatchEvents(count string) {
+	s.capture[slices.Index(s.capture, "--batch-events")+1] = count
+}
+
 // drain runs the whole pipeline once.
 func (s *source) drain(d *destination, flags ...string) {
 	d.t.Helper()
@@ -136,7 +140,7 @@ func (s *source) loseJournal(t *testing.T, d *destination, random *rand.Rand) {
 	s.write(t, random)
 	d.pipe(d.cdc.OK(append(s.capture, "--once")...).Stdout, "--create").Want(0)
 	dbtest.Must(t, os.RemoveAll(filepath.Join(d.cdc.Dir, "c")))
-	s.capture = append(s.capture, "--batch-events", "11")
+	s.setBatchEvents("11")
 	s.write(t, random)
 }
 
@@ -166,7 +170,7 @@ func TestAnInterruptedSnapshotEndsInAnExactCopy(t *testing.T) {
 	s := newSource(t, dbtest.PostgreSQL, true, append(tables,
 		"INSERT INTO t SELECT g, repeat('x', 300) FROM generate_series(1, 20000) g", "INSERT INTO t VALUES (30000, repeat('y', 9000))",
 		"INSERT INTO child VALUES (1, 30000)", "INSERT INTO log SELECT g % 100, repeat('x', 300) FROM generate_series(1, 2000) g")...)
-	s.capture = append(s.capture, "--batch-events", "1000")
+	s.setBatchEvents("1000")
 	d := newDestination(t, dbtest.PostgreSQL.Database(t))
 	d.Exec(t, tables...)
 

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
-	"cdc/codec"
-	"cdc/internal/batchline"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -19,10 +17,7 @@ const progressVersion = 1
 // publicationDigits is how much of a streamed EventId's hash depends on source and publication alone.
 const publicationDigits = 8
 
-var (
-	errNeverApplied = errors.New("it is older than the first event of its stream that the table was given, so it can be neither skipped nor applied in order")
-	errCopiedTwice  = errors.New("it starts a new copy of a table without a key, and the destination holds rows that the copy may repeat")
-)
+var errNeverApplied = errors.New("it is older than the first event of its stream that the table was given, so it can be neither skipped nor applied in order")
 
 // progress is what one table of the destination has been given. It is stored as JSON.
 type progress struct {
@@ -30,6 +25,20 @@ type progress struct {
 	UpdatedAt time.Time
 	Existed   bool // the table was there at the time, so if it is missing now, its rows went with it
 	Streams   []*stream
+
+	Revision string `json:",omitempty"` // changes with the table's definition, and so tells another process to read that again
+
+	// Progress stays with a name, since a replay brings the old events under the old name. These say where the name's table went.
+	Parked  []name    `json:",omitempty"` // tables that had to make way, and wait for their own schema event
+	MovedTo *name     `json:",omitempty"`
+	MovedAt time.Time `json:",omitzero"`
+
+	SequencesDue bool             `json:",omitempty"` // rows have come since the table's sequences were set
+	Sequences    map[string]int64 `json:",omitempty"` // the value that each of the source's had then
+}
+
+func (p *progress) wellFormed() bool {
+	return p.Version == progressVersion && !slices.ContainsFunc(p.Streams, func(s *stream) bool { return s == nil || len(s.Spans) == 0 })
 }
 
 // stream is a sequence of events for one source table that always comes in the same order:
@@ -40,12 +49,13 @@ type stream struct {
 	Capture     string `json:",omitempty"` // a capture's unique id, since names repeat
 	Spans       []span
 	HasRows     bool   // it has written since the table was last emptied
-	CopiedAt    uint64 `json:",omitempty"` // the LSN of its latest snapshot
+	Described   bool   `json:",omitempty"` // a schema event has claimed the table for its source table
+	CopiedAt    uint64 `json:",omitempty"` // the position of its latest snapshot
 
 	// These tell of the batch in hand.
-	beganInBatch bool             // all that it has brought is in that batch, and so from its capture
-	rewoundBy    *batchline.Event // showed that its capture has gone back
-	emptiedBy    *batchline.Event // truncated another source table, and took its rows along
+	beganInBatch bool               // all that it has brought is in that batch, and so from its capture
+	rewoundBy    *destination.Event // showed that its capture has gone back
+	emptiedBy    *destination.Event // truncated another source table, and took its rows along
 }
 
 type origin struct {
@@ -55,33 +65,35 @@ type origin struct {
 	Table    string
 }
 
+func (o origin) name() name { return name{Schema: o.Schema, Name: o.Table} }
+
 // sameTable passes over a change of server, since an upgrade gives one a new identity.
 func (o origin) sameTable(other origin) bool {
 	return o.Schema == other.Schema && o.Table == other.Table && (o.Database == other.Database || o.SourceID != other.SourceID)
 }
 
-// span is a stretch of applied events. A restored server uses LSNs again at later times, which starts another.
+// span is a stretch of applied events. A restored server uses positions again at later times, which starts another.
 type span struct {
 	First, Last place
 	Latest      int64 `json:",omitempty"` // the highest stamp, since stamps are not quite in order
 }
 
-// place orders the events of a span: by commit LSN and ordinal, or by a capture's event number.
+// place orders the events of a span: by commit and ordinal, or by a capture's event number.
 type place struct {
-	LSN    uint64 `json:",omitempty"`
+	Commit uint64 `json:"LSN,omitempty"` // whatever the source counts its commits by: PostgreSQL's LSN, MySQL's number of transactions
 	Number uint64
 }
 
 func (p place) before(other place) bool {
-	return cmp.Or(cmp.Compare(p.LSN, other.LSN), cmp.Compare(p.Number, other.Number)) < 0
+	return cmp.Or(cmp.Compare(p.Commit, other.Commit), cmp.Compare(p.Number, other.Number)) < 0
 }
 
-func originOf(table *batchline.Table) origin {
+func originOf(table *destination.Table) origin {
 	return origin{table.Source.ID, table.Source.Database, table.Schema, table.Name}
 }
 
 // locate reads from an event the id of its stream and its place there.
-func locate(e *batchline.Event) (publication, capture []byte, at place, err error) {
+func locate(e *destination.Event) (publication, capture []byte, at place, err error) {
 	head, rest, _ := bytes.Cut(e.ID, []byte("-"))
 	if e.Streamed {
 		if hash, _, ok := bytes.Cut(rest, []byte("-")); ok && len(hash) >= publicationDigits {
@@ -94,13 +106,13 @@ func locate(e *batchline.Event) (publication, capture []byte, at place, err erro
 }
 
 // stamp is an event's commit time, or for a polled row a number that grows with its cursor. It is zero if there is neither.
-func stamp(e *batchline.Event) (n int64) {
+func stamp(e *destination.Event) (n int64) {
 	if e.Cursor == nil {
 		return e.CommitTime
 	}
 	text, isTime := bytes.CutPrefix(e.Cursor, []byte(`"`))
 	if !isTime {
-		whole, _ := leadingDigits(text)
+		whole := text[:len(text)-len(bytes.TrimLeft(text, "0123456789"))]
 		n, _ = strconv.ParseInt(string(whole), 10, 64)
 		return n
 	}
@@ -115,112 +127,89 @@ func stamp(e *batchline.Event) (n int64) {
 	return n
 }
 
-// advance records the event and returns its stream, or returns nil if the table already has it.
-func (p *progress) advance(e *batchline.Event) (*stream, error) {
+// verdict is how an event stands to what its stream has brought.
+type verdict int
+
+const (
+	replayed     verdict = iota
+	firstOfAll           // of its stream
+	next                 // it comes after the latest span
+	afterRestore         // it starts a span: the server gives its positions again
+	afterRewind          // the capture gives its numbers again
+)
+
+// judge finds an event's stream, which is not among p.Streams if the event is its first. It records nothing.
+func (p *progress) judge(e *destination.Event) (*stream, place, verdict, error) {
 	publication, capture, at, err := locate(e)
 	if err != nil {
-		return nil, err
+		return nil, at, replayed, err
 	}
 	from, stamped := originOf(e.Table), stamp(e)
 	index := slices.IndexFunc(p.Streams, func(s *stream) bool {
 		return s.Publication == string(publication) && s.Capture == string(capture) && s.origin == from
 	})
 	if index < 0 {
-		s := &stream{origin: from, Publication: string(publication), Capture: string(capture), Spans: []span{{at, at, stamped}}, beganInBatch: true}
-		p.Streams = append(p.Streams, s)
-		return s, nil
+		return &stream{origin: from, Publication: string(publication), Capture: string(capture), beganInBatch: true}, at, firstOfAll, nil
 	}
 	s := p.Streams[index]
 	// A capture that is restored from a backup gives its numbers again, to other rows. No replay has a higher cursor than all that was applied.
 	if only := &s.Spans[0]; !e.Streamed && only.Latest != 0 && stamped > only.Latest && !only.Last.before(at) && !at.before(only.First) {
-		only.Last, only.Latest, s.rewoundBy = at, stamped, e
-		return s, nil
+		return s, at, afterRewind, nil
 	}
 	tooEarly := false
 	for _, applied := range s.Spans {
-		if !applied.Last.before(at) && (!e.Streamed || stamped <= applied.Latest) {
-			if tooEarly = at.before(applied.First); !tooEarly {
-				return nil, nil
-			}
+		if applied.Last.before(at) || e.Streamed && stamped > applied.Latest {
+			continue
 		}
+		if !at.before(applied.First) {
+			return s, at, replayed, nil
+		}
+		tooEarly = true
 	}
-	switch current := &s.Spans[len(s.Spans)-1]; {
-	case tooEarly && e.Streamed && p.copiedAfter(from, at.LSN):
-		return nil, nil
+	switch {
+	case tooEarly && e.Streamed && p.copiedAfter(from, at.Commit):
+		return s, at, replayed, nil
 	case tooEarly:
-		return nil, errNeverApplied
-	case current.Last.before(at):
+		return s, at, replayed, errNeverApplied
+	case s.Spans[len(s.Spans)-1].Last.before(at):
+		return s, at, next, nil
+	}
+	return s, at, afterRestore, nil
+}
+
+// covers reports whether the table has had the event.
+func (p *progress) covers(e *destination.Event) bool {
+	_, _, found, err := p.judge(e)
+	return err == nil && found == replayed
+}
+
+// advance records the event and returns its stream, or returns nil if the table already has it.
+func (p *progress) advance(e *destination.Event) (*stream, error) {
+	s, at, found, err := p.judge(e)
+	if err != nil || found == replayed {
+		return nil, err
+	}
+	switch stamped := stamp(e); found {
+	case firstOfAll:
+		s.Spans = []span{{at, at, stamped}}
+		p.Streams = append(p.Streams, s)
+	case next:
+		current := &s.Spans[len(s.Spans)-1]
 		current.Last, current.Latest = at, max(current.Latest, stamped)
-	default:
+	case afterRestore:
 		s.Spans = append(s.Spans, span{at, at, stamped})
+	case afterRewind:
+		s.Spans[0].Last, s.Spans[0].Latest, s.rewoundBy = at, stamped, e
 	}
 	return s, nil
 }
 
-// copiedAfter reports whether a snapshot has brought the table past lsn.
-func (p *progress) copiedAfter(from origin, lsn uint64) bool {
-	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.origin == from && s.CopiedAt > lsn })
+// copiedAfter reports whether a snapshot has brought the table past a commit.
+func (p *progress) copiedAfter(from origin, commit uint64) bool {
+	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.origin == from && s.CopiedAt > commit })
 }
 
 // hasCopy reports whether a snapshot feeds the table, and so brings the rows that it lacks.
 func (p *progress) hasCopy() bool {
 	return slices.ContainsFunc(p.Streams, func(s *stream) bool { return s.CopiedAt > 0 })
-}
-
-// outdated is what an event puts out of date, beyond its own row.
-type outdated int
-
-const (
-	nothing      outdated = iota
-	plannedRows           // what the same batch has brought of its source table
-	everyRowHeld          // the whole table
-)
-
-// noteRows records whose rows the table holds after a new event of s.
-// A second copy of a table without a key, as after a reset, would repeat its rows. It replaces them where
-// they are known to be its capture's, and is refused where they may be: another capture may read other rows of that table.
-func (p *progress) noteRows(s *stream, e *batchline.Event) (outdated, error) {
-	if e.Operation == codec.Truncate {
-		for _, each := range p.Streams {
-			if each.sameTable(s.origin) {
-				each.emptiedBy = nil
-			} else if each.HasRows {
-				each.emptiedBy = e
-			}
-			each.HasRows = false
-		}
-		return everyRowHeld, nil
-	}
-	hadRows, startsCopy := s.HasRows, e.Snapshot && e.CommitLSN != s.CopiedAt
-	if s.HasRows = true; startsCopy {
-		s.CopiedAt = e.CommitLSN
-	}
-	if !startsCopy || e.Key().Exists() {
-		return nothing, nil
-	}
-	for _, other := range p.Streams {
-		// A capture outlives its source's identity, which an upgrade changes.
-		sameTable := other.origin == s.origin || (other.Capture == s.Capture || other.beganInBatch) && other.sameTable(s.origin)
-		switch {
-		case other == s:
-		case sameTable && other.beganInBatch:
-			other.HasRows = false
-		case other.HasRows && (sameTable || hadRows):
-			return nothing, errCopiedTwice
-		}
-	}
-	if hadRows {
-		return everyRowHeld, nil
-	}
-	return plannedRows, nil
-}
-
-// checkMerge refuses to mix tables of one source that only the loss of their schema or letter case gave one name.
-func (p *progress) checkMerge(source *batchline.Table) error {
-	for _, s := range p.Streams {
-		if s.SourceID == source.Source.ID && s.HasRows && (s.Schema != source.Schema || s.Table != source.Name) {
-			return fmt.Errorf("its destination already holds the rows of %s", name{s.Schema, s.Table})
-		}
-	}
-	return nil
 }

@@ -1,237 +1,117 @@
 package apply
 
 import (
-	"cmp"
-	"context"
-	"os"
 	"slices"
 	"strings"
 
-	"cdc/codec"
-	"cdc/internal/batchline"
-	"cdc/internal/console"
+	"cdc/internal/apply/internal/engine"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 )
 
-// table is a table of the destination.
+// table is a name at the destination, and all that a session knows of it.
 type table struct {
 	name           name
-	quoted         string
-	alone          string       // quoted, without the tables that inherit from it: they have events of their own
-	forgetProgress string       // the SQL, for hints
-	catalog        *sqldb.Table // nil while the table is missing
-	columns        []*column
-	deferrable     []string // the names of such indexes
-	bindings       map[*batchline.Shape]*binding
-	checkedKeys    map[*batchline.Shape]bool
-	progress       *progress // valid in a transaction
-}
+	forgetProgress string // the SQL, for hints
 
-func (t *table) exists() bool { return t.catalog != nil }
+	shown *engine.Table // the table that readers see; nil until the progress has been locked once
+	stage *engine.Table // takes its rows while it is copied again
+
+	progress   *progress   // nil unless the open transaction has locked it
+	definition *definition // nil for a table that cdc has neither made nor had a description of
+	revision   string      // of the definition, as it was read or written last
+	edited     bool        // the definition has yet to be written
+
+	bindings map[*destination.Shape]*binding
+}
 
 // route leads from a table of the source to one of the destination.
 type route struct {
 	table  *table
 	mapped bool
+	former *table // for a schema event that renames: the table under the old name, if the destination has ever had one
 }
 
 // binding gives, for each value of a row, the column that takes it.
-type binding struct{ columns []*column }
-
-// findTable leaves a table missing until an event shows a row to take its columns from.
-func (s *session) findTable(ctx context.Context, e *batchline.Event) (r *route, err error) {
-	if r = s.routes[e.Table]; r == nil {
-		if r, err = s.findRoute(ctx, e.Table); err != nil {
-			return nil, err
-		}
-		s.routes[e.Table] = r
-	}
-	if !r.table.exists() && e.After.Exists() {
-		err = s.supplyTable(ctx, r.table, e)
-	}
-	return r, err
+type binding struct {
+	columns   []*engine.Column
+	types     []engine.SourceType
+	enums     []int // the values that may bring a label which their column is to be given
+	isIndexed bool  // the row is a key, and the table has a unique index on it
 }
 
-// findColumns makes sure that t has the columns and the key that the event needs.
-func (s *session) findColumns(ctx context.Context, t *table, e *batchline.Event) error {
-	if !t.exists() {
-		return nil
+func (t *table) phase() phase {
+	if t.definition == nil {
+		return following
 	}
-	key, finder := e.Key(), e.Key()
-	if !key.Exists() {
-		finder = e.Before
-	}
-	for _, row := range [...]batchline.Row{e.After, finder} {
-		if row.Exists() && t.bindings[row.Shape] == nil {
-			if err := s.bind(ctx, t, e.Table.Source, row.Shape); err != nil {
-				return err
-			}
-		}
-	}
-	if key.Exists() && !t.checkedKeys[key.Shape] {
-		return t.checkKey(key.Shape)
-	}
-	return nil
+	return t.definition.Phase
 }
 
-func (s *session) findRoute(ctx context.Context, source *batchline.Table) (*route, error) {
-	keepSchema := s.db.Driver == sqldb.Postgres && source.Source.Type == s.identity.Type
-	target, mapped, err := s.names.target(source, keepSchema)
-	if err != nil {
-		return nil, err
-	}
-	remap := "write it under another name: --map " + console.ShellWord(source.String()+"=OTHER")
-	if target.schema = cmp.Or(target.schema, s.defaultSchema); target.schema == "" {
-		return nil, fault.New(fault.Usage, "the DSN chooses no database or schema for it").Hint("name one in --to, or %s.TABLE", remap)
-	}
-	if s.db.Driver == sqldb.SQLite && target.schema != s.defaultSchema {
-		return nil, fault.New(fault.Usage, "--map puts it in the schema %s, but SQLite has no schemas", target.schema).Hint("%s", remap)
-	}
-	t := &table{name: target}
-	if err := s.describe(ctx, t); err != nil {
-		return nil, err
-	}
+// written returns the table that rows go to, and its layout if it has one.
+func (t *table) written() (*engine.Table, *layout) {
 	switch {
-	case s.isSource(t.name, source):
-		return nil, fault.New(fault.Usage, "%s is the table that the event came from", t.name).Hint("choose another database with --to, or %s", remap)
-	case strings.EqualFold(t.name.table, progressTable):
-		return nil, fault.New(fault.Usage, "apply keeps its own records in %s", t.name).Hint("%s", remap)
-	case !t.exists() && !s.create:
-		return nil, fault.New(fault.Destination, "the destination has no table %s", t.name).Hint("add --create, or %s", remap)
+	case t.definition == nil:
+		return t.shown, nil
+	case t.definition.Phase == staging:
+		return t.stage, t.definition.Stage
 	}
-	if known := s.tables[s.tableKey(t.name)]; known != nil {
-		return &route{known, mapped}, nil
-	}
-	s.tables[s.tableKey(t.name)] = t
-	if err := s.ensureProgressTable(ctx, t.name.schema); err != nil {
-		return nil, err
-	}
-	if !t.exists() {
-		err = s.forgetDropped(ctx, t)
-	}
-	return &route{t, mapped}, err
+	return t.shown, t.definition.Shown
 }
 
-// tableKey is equal for names of the same table, even of one that is yet to be made.
-func (s *session) tableKey(n name) name {
-	if s.db.Driver == sqldb.SQLite {
-		n.table = strings.ToLower(n.table)
-	}
-	return n
+// isLoading reports whether copied rows go to a table that has yet to get its key.
+func (t *table) isLoading() bool {
+	_, l := t.written()
+	return l != nil && l.Loading
 }
 
-func (s *session) isSource(target name, source *batchline.Table) bool {
-	switch {
-	case source.Source.Type != s.identity.Type:
-		return false
-	case s.db.Driver == sqldb.SQLite:
-		return strings.EqualFold(target.table, source.Name) && sameFile(source.Source.ID, s.identity.ID)
-	case source.Source.ID != s.identity.ID:
-		return false
-	case s.db.Driver == sqldb.Postgres:
-		return source.Source.Database == s.identity.Database && target == name{source.Schema, source.Name}
-	default:
-		return target == name{cmp.Or(source.Schema, source.Source.Database), source.Name}
-	}
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
-// describe reads t from the catalog, and takes over the catalog's spelling of its name.
-func (s *session) describe(ctx context.Context, t *table) (err error) {
-	if t.catalog, err = s.db.Table(ctx, t.name.schema, t.name.table); err != nil {
-		return err
-	}
-	if t.exists() {
-		t.name = name{t.catalog.Schema, t.catalog.Name}
-	}
-	driver := s.db.Driver
-	t.quoted = driver.Quote(t.name.schema, t.name.table)
-	t.alone = t.quoted
-	t.forgetProgress = "DELETE FROM " + driver.Quote(t.name.schema, progressTable) + " WHERE target = " + driver.Literal(t.name.table)
-	if !t.exists() {
+// described returns a column's description, unless the row has moved on from it.
+func (t *table) described(c destination.Column) *schema.Column {
+	if t.definition == nil {
 		return nil
 	}
-	if t.catalog.View {
-		return fault.New(fault.Destination, "%s is a view", t.name).Hint("name the table behind it with --map")
-	}
-	if t.bindings == nil {
-		t.bindings, t.checkedKeys = map[*batchline.Shape]*binding{}, map[*batchline.Shape]bool{}
-	}
-	// Columns that are known stay, since bindings point to them.
-	for _, described := range t.catalog.Columns {
-		if t.column(described.Name) == nil {
-			stamped := driver == sqldb.MySQL && !described.Nullable && strings.HasPrefix(described.Type, "timestamp")
-			t.columns = append(t.columns, &column{
-				name: described.Name, quoted: driver.Quote(described.Name), declared: described.Type, driver: driver,
-				generated: described.Generated, fillsNull: stamped || described.Serial && driver != sqldb.Postgres,
-			})
-		}
-	}
-	return s.engine.inspect(ctx, t)
-}
-
-func (t *table) column(name string) *column {
-	if i := slices.IndexFunc(t.columns, func(c *column) bool { return c.name == name }); i >= 0 {
-		return t.columns[i]
+	if found := t.definition.Description.Column(c.Name); found != nil && found.TypeID == c.TypeID {
+		return found
 	}
 	return nil
 }
 
-// columnFor matches a column of the source in any letter case, unless another of its row has the better claim.
-func (t *table) columnFor(wanted string, shape *batchline.Shape) *column {
-	found := t.catalog.Column(wanted)
-	if found == nil || found.Name != wanted && slices.ContainsFunc(shape.Columns, func(c batchline.Column) bool { return c.Name == found.Name }) {
-		return nil
-	}
-	return t.column(found.Name)
+func hasColumn(shape *destination.Shape, name string) bool {
+	return slices.ContainsFunc(shape.Columns, func(c destination.Column) bool { return c.Name == name })
 }
 
-func (s *session) bind(ctx context.Context, t *table, source codec.Source, shape *batchline.Shape) error {
-	b := &binding{}
-	for _, wanted := range shape.Columns {
-		if t.columnFor(wanted.Name, shape) == nil {
-			if err := s.supplyColumn(ctx, t, source, wanted, shape); err != nil {
-				return err
-			}
-		}
-		b.columns = append(b.columns, t.columnFor(wanted.Name, shape))
-	}
-	t.bindings[shape] = b
-	return nil
+// hasUniqueIndex reports whether t has a unique index on exactly these columns.
+func hasUniqueIndex(t *engine.Table, columns []*engine.Column) bool {
+	return slices.ContainsFunc(t.Catalog.Indexes, func(index sqldb.Index) bool { return isUniqueOn(index, columns) })
+}
+
+func isUniqueOn(index sqldb.Index, columns []*engine.Column) bool {
+	return index.Unique && len(index.Columns) == len(columns) &&
+		!slices.ContainsFunc(columns, func(c *engine.Column) bool { return !slices.Contains(index.Columns, c.Name) })
 }
 
 // checkKey demands a unique index on the key, without which a change could neither find its row fast nor replace it.
-func (t *table) checkKey(key *batchline.Shape) error {
-	var names []string
-	for _, c := range t.bindings[key].columns {
-		names = append(names, c.name)
-	}
-	slices.Sort(names)
-	columns := t.bindings[key].columns
-	driver, indexed := columns[0].driver, false
-	for _, index := range t.catalog.Indexes {
-		if !index.Unique || !slices.Equal(slices.Sorted(slices.Values(index.Columns)), names) {
-			continue
-		}
-		if indexed = true; slices.Contains(t.deferrable, index.Name) {
-			return fault.New(fault.Destination, "the key of %s is deferrable, so it cannot tell a new row from one that is there", t.name).
-				Hint("ALTER TABLE %s DROP CONSTRAINT %s, ADD UNIQUE (%s)", t.quoted, driver.Quote(index.Name), joined(columns, ", ", (*column).sql))
+func (db *database) checkKey(t *engine.Table, key []*engine.Column) error {
+	columns := engine.Joined(key, ", ", (*engine.Column).SQL)
+	for _, index := range t.Catalog.Indexes {
+		if isUniqueOn(index, key) && slices.Contains(t.Deferrable, index.Name) {
+			return fault.New(fault.Destination, "the key of %s is deferrable, so it cannot tell a new row from one that is there", t.Name).
+				Hint("ALTER TABLE %s DROP CONSTRAINT %s, ADD UNIQUE (%s)", t.Quoted, db.driver.Quote(index.Name), columns)
 		}
 	}
-	if indexed {
-		t.checkedKeys[key] = true
+	if hasUniqueIndex(t, key) {
 		return nil
 	}
-	on := t.quoted
-	if driver == sqldb.SQLite {
-		on = driver.Quote(t.name.table)
+	on := t.Quoted
+	if db.naming.OneSchema {
+		on = db.driver.Quote(t.Name.Name)
 	}
-	return fault.New(fault.Destination, "%s has no primary key or unique index on the source's key (%s)", t.name, strings.Join(names, ", ")).
-		Hint("CREATE UNIQUE INDEX %s ON %s (%s)", driver.Quote(t.name.table+"_cdc_key"), on, joined(columns, ", ", (*column).sql))
+	names := engine.Joined(key, ", ", func(c *engine.Column) string { return c.Name })
+	index := cutToBytes(t.Name.Name+"_"+strings.ReplaceAll(names, ", ", "_"), longestStem) + "_cdc_key"
+	return fault.New(fault.Destination, "%s has no primary key or unique index on the source's key (%s)", t.Name, names).
+		Hint("CREATE UNIQUE INDEX %s ON %s (%s)", db.driver.Quote(index), on, columns)
 }
+
+// longestStem leaves room for a suffix in a name on any engine.
+const longestStem = 50

@@ -102,7 +102,7 @@ func TestCreatedColumnsHoldEveryCommonTypeExactly(t *testing.T) {
 					insert += fmt.Sprintf(", (%d, 0%s)", id, literals)
 				}
 				s.Exec(t, insert)
-				s.capture = append(s.capture, "--batch-events", "1000")
+				s.setBatchEvents("1000")
 				d := newDestination(t, d.Engine.Database(t))
 				s.drain(d)
 				s.Exec(t, "UPDATE t SET version = 1 WHERE id < 2", "UPDATE t SET id = 100, version = 2 WHERE id = 2")

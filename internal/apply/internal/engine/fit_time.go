@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"bytes"
@@ -38,26 +38,30 @@ func parseMoment(text []byte) (m moment) {
 	return m
 }
 
-func (c *column) rounds(fraction []byte) bool {
-	return len(fraction) > c.scale && len(bytes.TrimRight(fraction, "0")) > c.scale
+func (c *Column) rounds(fraction []byte) bool {
+	return len(fraction) > c.Scale && len(bytes.TrimRight(fraction, "0")) > c.Scale
 }
 
 var utcZone = regexp.MustCompile(`^ ?(|[Zz]|UTC|[+-]00(:?00)?( UTC)?)$`)
 
 // fitTime takes the zone off a time in UTC for a column that has none, and checks that every other part has a place.
-func (c *column) fitTime(text []byte) ([]byte, error) {
+func (c *Column) fitTime(text []byte) ([]byte, error) {
 	m := parseMoment(text)
 	zone, beforeChrist := bytes.CutSuffix(m.rest, []byte(" BC"))
 	switch {
+	case c.Rules.OnlyFinite && (beforeChrist || len(m.date) > len("9999-12-31") || bytes.HasSuffix(text, []byte("infinity"))):
+		return nil, errors.New("MySQL has no such date")
+	case c.Rules.NoZeroDate && (bytes.Contains(m.date, []byte("-00")) || bytes.HasPrefix(m.date, []byte("0000"))):
+		return nil, errors.New("PostgreSQL has no such date")
 	case m.date == nil && string(bytes.TrimPrefix(text, []byte("-"))) == "infinity":
 		return text, nil
-	case m.date == nil && c.kind != timeKind, m.clock == nil && (c.kind == timeKind || len(zone) > 0):
+	case m.date == nil && c.Kind != TimeKind, m.clock == nil && (c.Kind == TimeKind || len(zone) > 0):
 		return nil, errNotISO
-	case c.kind == dateKind && len(bytes.Trim(m.clock, "0:"))+len(bytes.Trim(m.fraction, "0")) > 0, c.kind == timeKind && m.date != nil:
+	case c.Kind == DateKind && len(bytes.Trim(m.clock, "0:"))+len(bytes.Trim(m.fraction, "0")) > 0, c.Kind == TimeKind && m.date != nil:
 		return nil, errCut
 	case c.rounds(m.fraction):
 		return nil, errRounded
-	case c.zoned, len(zone) == 0:
+	case c.Zoned, len(zone) == 0:
 		return text, nil
 	case string(zone) != "+00" && !utcZone.Match(zone):
 		return nil, errors.New("its time zone would be lost")
@@ -76,8 +80,8 @@ var finerParts = map[string]*regexp.Regexp{
 	"minute": regexp.MustCompile(`:.*:.*[1-9]`),
 }
 
-func (c *column) checkInterval(text []byte) error {
-	if c.finest != "" && finerParts[c.finest].Match(text) {
+func (c *Column) checkInterval(text []byte) error {
+	if c.Finest != "" && finerParts[c.Finest].Match(text) {
 		return errCut
 	}
 	_, decimals, _ := bytes.Cut(text, []byte("."))

@@ -1,0 +1,126 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"cdc/codec"
+	"cdc/internal/apply/internal/engine"
+	"cdc/internal/fault"
+	"cdc/internal/sqldb"
+)
+
+// maxPlannedCells bounds the values that wait to be written, so that a batch of wide rows takes no more memory than one of narrow ones.
+const maxPlannedCells = 1 << 17
+
+// writer hands changes to the engine, as many as it can in one statement.
+type writer struct {
+	engine  engine.Writer
+	plan    plan
+	hadRows map[name]bool // tables where a row that was taken to be new was not
+
+	runOfKey map[uint64]int // from a key's hash to the latest run that has it
+	runs     int
+	identity []byte
+}
+
+func newWriter(e engine.Engine, hadRows map[name]bool) *writer {
+	return &writer{engine: e, plan: plan{designer: e}, hadRows: hadRows, runOfKey: map[uint64]int{}}
+}
+
+// write calls gap with each change that may have left its table other than the source's.
+func (w *writer) write(ctx context.Context, events []admitted, pace pace, gap func(*table, *engine.Change)) error {
+	for len(events) > 0 {
+		w.plan.reset()
+		clear(w.runOfKey)
+		for ; len(events) > 0 && len(w.plan.cells) < maxPlannedCells; events = events[1:] {
+			if err := w.plan.add(events[0]); err != nil {
+				return blame(events[0].event, err)
+			}
+		}
+		if err := w.writePlan(ctx, pace); err != nil {
+			return err
+		}
+		for i := range w.plan.changes {
+			if c := &w.plan.changes[i]; c.Missed || c.Action == engine.Insert && !c.Whole {
+				gap(w.plan.tables[i], c)
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) writePlan(ctx context.Context, pace pace) error {
+	changes := w.plan.changes
+	if pace == oneByOne {
+		for i := range changes {
+			err := w.writeRun(ctx, changes[i:i+1], pace)
+			if err == nil {
+				err = w.engine.Flush(ctx)
+			}
+			if err != nil {
+				return blame(changes[i].Event, err)
+			}
+		}
+		return nil
+	}
+	for len(changes) > 0 {
+		length := w.runLength(changes)
+		if err := w.writeRun(ctx, changes[:length], pace); err != nil {
+			return err
+		}
+		changes = changes[length:]
+	}
+	return w.engine.Flush(ctx)
+}
+
+func mayBeThere(c engine.Change) bool {
+	return !c.Keyless && c.Event.Operation != codec.Insert && !c.Event.Snapshot
+}
+
+func (w *writer) writeRun(ctx context.Context, run []engine.Change, pace pace) error {
+	switch first := &run[0]; {
+	case first.Action == engine.Insert:
+		isNew := first.Appends || pace == assumeNew && !w.hadRows[first.Table.Name] && !slices.ContainsFunc(run, mayBeThere)
+		err := w.engine.Insert(ctx, run, isNew)
+		if isNew && err != nil && !fault.IsTransient(sqldb.Classify(err)) {
+			w.hadRows[first.Table.Name] = true
+		}
+		return err
+	case len(run) > 1:
+		return w.engine.Remove(ctx, run)
+	default:
+		return w.engine.Write(ctx, first)
+	}
+}
+
+func canJoinRun(c *engine.Change) bool {
+	return c.Action == engine.Insert && c.Whole || c.Action == engine.Remove && !c.Keyless
+}
+
+// runLength counts the leading changes that one statement can make.
+func (w *writer) runLength(changes []engine.Change) int {
+	first := &changes[0]
+	if !canJoinRun(first) {
+		return 1
+	}
+	w.runs++
+	for i := range changes {
+		c := &changes[i]
+		if !canJoinRun(c) || c.Action != first.Action || c.Table != first.Table ||
+			c.Event.After.Shape != first.Event.After.Shape || c.Event.Key().Shape != first.Event.Key().Shape {
+			return i
+		}
+		if c.Action == engine.Insert && !c.Keyless {
+			w.identity = c.Event.Key().AppendIdentity(w.identity[:0])
+			hash := xxhash.Sum64(w.identity)
+			if w.runOfKey[hash] == w.runs {
+				return i
+			}
+			w.runOfKey[hash] = w.runs
+		}
+	}
+	return len(changes)
+}
