@@ -50,10 +50,9 @@ func checkDelivery(c *cli.Context, options *deliver.Options) error {
 // captureFlags are shared by listen and poll, which put their own before them.
 func captureFlags(options *run.Options) []cli.Flag {
 	request := &options.Request
-	request.Settings.MaxBacklog = 1 << 30
 	return append([]cli.Flag{
 		dsnFlag(&request.DSN), driverFlag(&request.Driver), captureFlag(&request.Name), dirFlag(&request.Dir),
-		sizeFlag("max-backlog", "pause capture while `SIZE` of the journal is unacknowledged", &request.Settings.MaxBacklog),
+		maxBacklogFlag(&request.Settings.MaxBacklog),
 		switchFlag("capture-only", "fill the journal and print nothing; --consumer a,b names those it waits for", &options.CaptureOnly),
 	}, deliveryFlags(&options.Delivery)...)
 }

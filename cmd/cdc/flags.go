@@ -36,6 +36,11 @@ func maxLineFlag(target *int64) cli.Flag {
 	return flag
 }
 
+func maxBacklogFlag(target *int64) cli.Flag {
+	*target = 1 << 30
+	return sizeFlag("max-backlog", "pause capture while `SIZE` of the journal is unacknowledged", target)
+}
+
 // retryForFlag bounds the wait for a destination that has gone away.
 func retryForFlag(target *time.Duration) cli.Flag {
 	*target = time.Minute

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
 )
 
 func TestAHugeLineIsRefusedInLittleMemory(t *testing.T) {
@@ -30,15 +31,18 @@ func TestTheWidestOrdinaryTransactionIsTakenInLittleMemory(t *testing.T) {
 		"INSERT INTO wide (id) SELECT generate_series(1, 10000)")
 	s.Shell("cdc listen -c c --once --allow schema-changes > line; test $(wc -c < line) -gt $((256 << 20))").Want(0)
 
-	for _, command := range []string{"ack"} {
+	for _, command := range []string{"apply --to copy.db --create", "ack"} {
 		process := s.shellCommand("exec cdc " + command + " < line")
 		s.StartCommand(process).Wait().Want(0)
 		if peak := peakMemory(process); peak > 256<<20 {
 			t.Errorf("%s took %d MiB", command, peak>>20)
 		}
 	}
-	if s.pending() != 0 {
-		t.Fatal(s.pending())
+	copied, err := dbtest.OpenSQLite(s.Home + "/copy.db")
+	dbtest.Must(t, err)
+	defer copied.Close()
+	if rows := copied.Value(t, "SELECT count(*) FROM wide"); rows != "10000" || s.pending() != 0 {
+		t.Fatal(rows, s.pending())
 	}
 }
 

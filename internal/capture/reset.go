@@ -13,7 +13,6 @@ import (
 
 	"cdc/internal/console"
 	"cdc/internal/fault"
-	"cdc/internal/vfs"
 	"cdc/journal"
 )
 
@@ -38,6 +37,9 @@ type reset struct {
 
 // Reset changes a capture as asked. It discards nothing unacknowledged without Yes.
 func Reset(dir, name string, options ResetOptions) error {
+	if options.Delete {
+		return resetDelete(dir, name, options.Yes)
+	}
 	c, err := locate(dir, name)
 	if err != nil {
 		return err
@@ -51,16 +53,45 @@ func Reset(dir, name string, options ResetOptions) error {
 	if err := r.plan(); err != nil {
 		return err
 	}
-	if r.discards && r.Restart != "" && r.Config.Command == Poll {
+	if r.discards && r.Restart != "" && r.Config.Command == Poll && (!r.Config.Settings.Mirror || r.Restart != Resync) {
 		console.Warn("a hard delete among the discarded events is not sent again, even by --reconcile, so its row remains at the destination")
 	}
 	if r.discards && !r.Yes {
-		return fault.New(fault.Usage, "nothing was changed, since that discards what is not acknowledged").Hint("to go ahead, add --yes")
+		return needsYes()
 	}
 	for _, step := range r.steps {
 		if err := step(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func needsYes() error {
+	return fault.New(fault.Usage, "nothing was changed, since that discards what is not acknowledged").Hint("to go ahead, add --yes")
+}
+
+// resetDelete removes the capture and leaves its source alone.
+func resetDelete(dir, name string, yes bool) error {
+	removal, err := BeginRemoval(dir, name)
+	if err != nil {
+		return err
+	}
+	defer removal.Close()
+	c := removal.Capture
+	pending, discards := removal.Pending()
+	console.Note(fmt.Sprintf("reset will delete %s, with %s", c.Path, pending))
+	if discards && !yes {
+		if c.Config.Settings.MadeSlot {
+			console.Note("its slot would stay", "to remove that too: "+c.Command("drop"))
+		}
+		return needsYes()
+	}
+	if err := removal.Finish(); err != nil {
+		return err
+	}
+	if slot := c.Config.Settings.Slot; slot != "" {
+		console.Warn("slot "+slot+" still holds WAL on the server", "unless another capture will read it: SELECT pg_drop_replication_slot('"+slot+"');")
 	}
 	return nil
 }
@@ -77,31 +108,20 @@ func (r *reset) hold(lock io.Closer, err error) error {
 	return err
 }
 
-// load lets a capture be deleted whatever has become of its settings.
-func (r *reset) load() error {
-	if err := r.loadConfig(); !r.Delete || !errors.Is(err, journal.ErrDamaged) {
-		return err
-	}
-	return nil
-}
-
 func (r *reset) plan() error {
-	if err := r.load(); err != nil {
+	if err := r.loadConfig(); err != nil {
 		return err
 	}
 	// A consumer can be dropped while capture runs: that is how to stop waiting for a stuck one.
-	if r.Delete || r.DiscardPending || r.Restart != "" {
+	if r.DiscardPending || r.Restart != "" {
 		if err := r.hold(r.lockRunner()); err != nil {
 			return err
 		}
-		if err := r.load(); err != nil { // the lock's last holder may have changed it
+		if err := r.loadConfig(); err != nil { // the lock's last holder may have changed it
 			return err
 		}
 	}
 	consumers, err := r.Journal.Consumers()
-	if r.Delete {
-		return r.planDelete(consumers)
-	}
 	if err := cmp.Or(err, r.checkEssentials()); err != nil {
 		return r.Explain(err)
 	}
@@ -136,28 +156,6 @@ func (r *reset) progressOf(consumer string) (journal.Progress, error) {
 		return r.Journal.Slowest()
 	}
 	return r.Journal.Progress(consumer)
-}
-
-func (r *reset) planDelete(consumers []string) error {
-	for _, name := range consumers {
-		if err := r.hold(r.LockConsumer(name)); err != nil {
-			return err
-		}
-	}
-	var pending string
-	pending, r.discards = r.pending("")
-	r.will(func() error {
-		// The rename makes it go all at once, so that a crash leaves no half of a capture.
-		doomed := filepath.Join(filepath.Dir(r.Path), ".deleted-"+r.Name)
-		if err := errors.Join(os.RemoveAll(doomed), os.Rename(r.Path, doomed)); err != nil {
-			return err
-		}
-		if slot := r.Config.Settings.Slot; slot != "" {
-			console.Warn("slot "+slot+" still holds WAL on the server", "unless another capture will read it: SELECT pg_drop_replication_slot('"+slot+"');")
-		}
-		return errors.Join(vfs.Disk.SyncDir(filepath.Dir(r.Path)), os.RemoveAll(doomed))
-	}, "delete %s, with %s", r.Path, pending)
-	return nil
 }
 
 func (r *reset) planDrop(consumers []string) (left []string, err error) {

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"cdc/internal/capture"
+	"cdc/internal/fault"
+	"cdc/internal/mirror"
+	"cdc/internal/sqldb"
+	"cdc/listen"
+	"cdc/poll"
+)
+
+func syncCommand() *cli.Command {
+	var options mirror.Options
+	var polls bool
+	request := &options.Request
+	settings := &request.Settings
+	slotFlags := []cli.Flag{
+		&cli.StringFlag{Name: "slot", Usage: "read the pgoutput slot `NAME`, which also names the capture", Destination: &settings.Slot},
+		soleFlag("publication", "copy the tables of publication `NAME`", &settings.Publication, "put all the tables in one publication"),
+		choiceFlag("feedback", "`MODE` ack, the default, confirms to the slot what the copy has; journal, what is stored", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
+		switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
+	}
+	var pollFlags []cli.Flag
+	return &cli.Command{
+		Name:  "sync",
+		Usage: "make a copy of a database, and keep it right through any migration",
+		Description: `Copies the source's tables, then follows their changes and their migrations.
+It reads PostgreSQL's or MySQL's log, and polls a SQLite file. The capture
+remembers these flags, but no password, so later runs need only -c.
+
+  cdc sync --dsn postgres://app@db/shop --to file:shop.db -c shop --setup
+  cdc sync -c shop --once`,
+		Flags: slices.Concat([]cli.Flag{
+			dsnFlag(&request.DSN), driverFlag(&request.Driver),
+			sole{&cli.StringFlag{Name: "to", Usage: "keep the copy in the database at `DSN`", EnvVars: []string{"CDC_TO"}, Destination: &options.To}, "give each copy a capture of its own"},
+			&cli.StringFlag{Name: "to-driver", Usage: "`NAME` of the copy's driver", DefaultText: "follows from its DSN", Destination: &options.ToDriver},
+			captureFlag(&request.Name), dirFlag(&request.Dir),
+			switchFlag("setup", "on PostgreSQL, make the publication and the slot, named after the capture; cdc drop removes them", &settings.Setup),
+			switchFlag("once", "bring the copy up to now, then exit", &options.Once),
+			&cli.StringSliceFlag{Name: "table", Usage: "copy only `TABLE`; repeat for more, or give '' for all"},
+			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; repeat for more, or give '' for none"},
+			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive; repeat for more"},
+		}, slotFlags, []cli.Flag{
+			switchFlag("poll", "use SELECT alone, in place of the source's log", &polls),
+		}, pollFlags, []cli.Flag{
+			maxBacklogFlag(&settings.MaxBacklog), retryForFlag(&options.RetryFor),
+		}),
+		Action: func(c *cli.Context) (err error) {
+			settings.Tables, settings.Map = withoutEmpty(c.StringSlice("table")), withoutEmpty(c.StringSlice("map"))
+			settings.ExcludeColumns = c.StringSlice("exclude-column")
+			options.To = strings.TrimSpace(options.To)
+			request.Name, request.Given = cmp.Or(request.Name, settings.Slot), c.IsSet
+			if request.Name == "" {
+				return fault.New(fault.Usage, "sync needs -c NAME, the capture that keeps its place between runs").Hint("cdc sync --help")
+			}
+			if request.Command, err = syncMethod(*request, polls); err != nil {
+				return err
+			}
+			source, foreign, why := listen.Source(), pollFlags, "is for polling, and this capture reads its source's log"
+			if request.Command == capture.Poll {
+				source, foreign, why = poll.New(), slotFlags, "is for PostgreSQL's log, and this capture polls"
+				settings.Setup = false // a poll needs nothing made
+			} else {
+				settings.Feedback = cmp.Or(settings.Feedback, capture.FeedbackAck)
+			}
+			for _, flag := range foreign {
+				if name := flag.Names()[0]; c.IsSet(name) {
+					return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
+				}
+			}
+			return mirror.Run(c.Context, options, source)
+		},
+	}
+}
+
+// syncMethod says whether sync listens or polls. A capture keeps to the way that it began.
+func syncMethod(request capture.Request, polls bool) (command string, err error) {
+	if polls {
+		return capture.Poll, nil
+	}
+	existing, err := capture.Open(request.Dir, request.Name)
+	if err == nil {
+		return existing.Config.Command, nil
+	}
+	if !errors.Is(err, capture.ErrNotFound) {
+		return "", err
+	}
+	dsn, err := sqldb.ParseDSN(request.Driver, request.DSN)
+	if err != nil || dsn.Driver != sqldb.SQLite {
+		return capture.Listen, err
+	}
+	return capture.Poll, nil
+}

@@ -1,0 +1,171 @@
+// Package mirror is cdc sync: it joins a capture with --mirror to a destination database, through the capture's journal.
+//
+// The source makes the events that keep a copy right, and package apply follows them. What is left here
+// is to refuse every pairing of capture and destination whose result would be wrong although both did their work.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"cdc/codec"
+	"cdc/internal/apply"
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/deliver"
+	"cdc/internal/destination"
+	"cdc/internal/fault"
+	"cdc/internal/run"
+	"cdc/internal/sqldb"
+)
+
+// A batch is one transaction of the destination, whose commit costs the same whatever it holds.
+const (
+	batchEvents = 20_000
+	batchBytes  = 4 << 20
+)
+
+// Options are the flags of cdc sync.
+type Options struct {
+	Request  capture.Request // without the destination
+	To       string          // may hold a password; empty for the capture's own
+	ToDriver string
+	Once     bool
+	RetryFor time.Duration
+}
+
+// Run keeps the copy until ctx ends or, with Once, until it has all that the source had at the start.
+func Run(ctx context.Context, options Options, source capture.Source) error {
+	request, given := options.Request, options.Request.Given
+	request.Consumers, request.Settings.Mirror = []string{capture.SyncConsumer}, true
+	request.Given = func(flag string) bool {
+		if flag == "to" || flag == "to-driver" {
+			return options.To != ""
+		}
+		return flag == "mirror" || given(flag)
+	}
+	target := &target{options: options}
+	defer target.close()
+	if options.To != "" {
+		to, err := sqldb.ParseDSN(options.ToDriver, options.To)
+		if err != nil {
+			return err
+		}
+		request.Settings.To, request.Settings.ToDriver, target.hadPassword = to.Redacted(), string(to.Driver), to.HasPassword()
+	}
+	return run.Capture(ctx, run.Options{
+		Request:  request,
+		Delivery: deliver.Options{Consumer: capture.SyncConsumer, Once: options.Once, BatchEvents: batchEvents, BatchBytes: batchBytes},
+		Connect:  target.connect,
+	}, source)
+}
+
+// target is the destination of one run.
+type target struct {
+	options     Options
+	hadPassword bool
+
+	database *apply.Destination // nil until connect
+	name     string             // without its password
+	resyncAt uint64
+	resync   string // the command that copies everything again
+}
+
+func (t *target) connect(ctx context.Context, runner *capture.Runner) (destination.Destination, error) {
+	settings := runner.Settings()
+	if err := checkSettings(runner); err != nil {
+		return nil, err
+	}
+	from, err := sqldb.ParseDSN(runner.DSN())
+	if err != nil {
+		return nil, err
+	}
+	source, err := identifySource(ctx, runner.Config, from)
+	if err != nil {
+		return nil, err
+	}
+	t.name, t.resyncAt = settings.To, runner.Config.ResyncAt
+	t.resync = runner.Command("reset") + " --resync --discard-pending --yes"
+	t.database, err = apply.Open(ctx, apply.Options{
+		To: cmp.Or(t.options.To, settings.To), Driver: settings.ToDriver, Map: settings.Map, Create: true, RetryFor: t.options.RetryFor, From: from,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if t.database.IsSource(source) {
+		return nil, fault.New(fault.Usage, "the destination %s is the source, so each change would be written over itself and captured again", t.name).
+			Hint("give --to another database")
+	}
+	if t.hadPassword && settings.To != runner.Config.Settings.To {
+		console.Note("the password in --to is not kept", "for later runs, put it in "+capture.PasswordPlace(settings.ToDriver)+", or the whole DSN in CDC_TO")
+	}
+	return t, t.checkHistory(ctx, runner)
+}
+
+func checkSettings(runner *capture.Runner) error {
+	stored, now := runner.Config.Settings, runner.Settings()
+	copiesAll := !runner.Exists() || !runner.Config.Bound && runner.Config.Restart == capture.Resync
+	switch {
+	case runner.Exists() && stored.To == "":
+		return fault.New(fault.Usage, "capture %s was made by cdc %s, and has not kept what a copy needs", runner.Name, runner.Config.Command).
+			Hint("name a new capture with -c")
+	case now.To == "":
+		return fault.New(fault.Usage, "the first sync of capture %s needs --to", runner.Name).Hint("such as --to file:copy.db, or --to postgres://writer@host/copy")
+	case !copiesAll && !slices.Equal(slices.Sorted(slices.Values(stored.Map)), slices.Sorted(slices.Values(now.Map))):
+		return fault.New(fault.Usage, "capture %s has another --map, so a table would have its old rows under one name and its new ones under another", runner.Name).
+			Hint("to copy everything again under the new names, first: %s --resync --discard-pending --yes", runner.Command("reset"))
+	}
+	return nil
+}
+
+// identifySource connects only for a capture that is not bound. One that is bound refuses any other source, and may start while its own is away.
+func identifySource(ctx context.Context, config capture.Config, dsn sqldb.DSN) (codec.Source, error) {
+	if config.Bound {
+		return config.Source, nil
+	}
+	db, err := dsn.OpenSource(ctx)
+	if err != nil {
+		return codec.Source{}, err
+	}
+	defer func() { _ = db.Close() }()
+	return db.Identity(ctx)
+}
+
+// checkHistory finds a copy that was removed, restored or exchanged, even if no change is waiting.
+// It comes before the capture remembers a new --to, so a mistyped one is not kept.
+func (t *target) checkHistory(ctx context.Context, runner *capture.Runner) error {
+	if !runner.Exists() {
+		return nil
+	}
+	progress, err := runner.AddConsumer(capture.SyncConsumer)
+	if given := progress.End.Event; err == nil && given > t.resyncAt {
+		return t.Store(ctx, &destination.Batch{CaptureID: runner.Name, Span: destination.Span{Capture: runner.Config.UID, From: given, To: given}})
+	}
+	return err
+}
+
+// Store implements destination.Destination.
+func (t *target) Store(ctx context.Context, batch *destination.Batch) error {
+	if batch.Span.From <= t.resyncAt {
+		batch.Span.From = 0 // every table is copied after this, so what came before does not matter
+	}
+	err := t.database.Store(ctx, batch)
+	if errors.Is(err, destination.ErrBehind) {
+		return fault.New(fault.Continuity, "the copy in %s lacks changes that the journal no longer has for it: it is another database, "+
+			"it was removed or restored from a backup, or those changes were discarded", t.name).
+			Hint("to copy every table into it again: %s", t.resync)
+	}
+	return err
+}
+
+// Settle implements destination.Settler.
+func (t *target) Settle(ctx context.Context) error { return t.database.Settle(ctx) }
+
+func (t *target) close() {
+	if t.database != nil {
+		t.database.Close()
+	}
+}
