@@ -64,10 +64,12 @@ func logFlags() []cli.Flag {
 // prepare runs before every command. The log flags may stand before its name or after it.
 func prepare(c *cli.Context) error {
 	var asJSON, verbose bool
-	for _, level := range c.Lineage() {
-		if level.Command != nil {
-			asJSON = asJSON || level.String("log-format") == "json"
-			verbose = verbose || level.Bool("verbose")
+	for _, level := range slices.Backward(c.Lineage()) {
+		if level.Command != nil && level.IsSet("log-format") {
+			asJSON = level.String("log-format") == "json"
+		}
+		if level.Command != nil && level.IsSet("verbose") {
+			verbose = level.Bool("verbose")
 		}
 	}
 	console.SetUp(asJSON, verbose)

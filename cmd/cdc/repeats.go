@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
 )
 
@@ -20,8 +21,7 @@ func soleFlag(name, usage string, target *string, instead string) cli.Flag {
 	return sole{&cli.StringFlag{Name: name, Usage: usage, Value: *target, Destination: target}, instead}
 }
 
-// checkRepeats refuses two different values for a flag that takes one. The library would keep the last in silence,
-// and the first may have named the table to capture or the place that changes were to reach.
+// checkRepeats finds two different values for a flag that takes one, of which the library would keep the last in silence.
 func checkRepeats(command *cli.Command, args []string) error {
 	given := map[string]string{}
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
@@ -39,18 +39,27 @@ func checkRepeats(command *cli.Command, args []string) error {
 		}
 		name = flag.Names()[0]
 		if earlier, seen := given[name]; seen && earlier != value && !isList(flag) {
-			return repeated(flag)
+			if err := repeated(flag); err != nil {
+				return err
+			}
 		}
 		given[name] = value
 	}
 	return nil
 }
 
-// repeated does not quote the values, which may hold passwords.
+// repeated refuses a second name, since the first may be the table to capture or the place that changes were to reach.
+// A second size, time or choice earns a warning: scripts override their own defaults that way.
+// It does not quote the values, which may hold passwords.
 func repeated(flag cli.Flag) error {
 	instead := "give it once"
-	if known, ok := flag.(sole); ok {
+	switch known := flag.(type) {
+	case sole:
 		instead = known.instead
+	case *cli.StringFlag:
+	default:
+		console.Warn("--" + flag.Names()[0] + " takes one value, and was given several; the last one counts")
+		return nil
 	}
 	return fault.New(fault.Usage, "--%s takes one value, and was given several", flag.Names()[0]).Hint("%s", instead)
 }
