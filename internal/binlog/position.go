@@ -144,6 +144,21 @@ func (p *Position) Add(g GTID) {
 	s.add(run{g.Number, g.Number})
 }
 
+// Union returns the position that is past the transactions of both.
+func (p Position) Union(other Position) Position {
+	p = p.Clone()
+	for _, s := range other.sources {
+		own := p.place(s.name)
+		if s.last().Number > own.last().Number {
+			own.server = s.server
+		}
+		for _, r := range s.runs {
+			own.add(r)
+		}
+	}
+	return p
+}
+
 // Count returns how many transactions the position stands for.
 func (p Position) Count() (count uint64) {
 	for _, s := range p.sources {

@@ -104,6 +104,9 @@ func (r *Reader) SetDeadline(deadline time.Time) { r.log.wire.deadline = deadlin
 // InTransaction reports whether a transaction has begun in the log and not ended.
 func (r *Reader) InTransaction() bool { return r.group.phase != between }
 
+// Behind reports whether the server is sending faster than the log is read.
+func (r *Reader) Behind() bool { return r.log.wire.behind }
+
 // Close ends the dump.
 func (r *Reader) Close() { r.log.close() }
 

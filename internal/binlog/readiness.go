@@ -121,7 +121,7 @@ func (s *Server) checkPrivilege(ctx context.Context, _ []string) (*Problem, erro
 		return nil, err
 	}
 	defer log.close()
-	_, err = log.receive()
+	err = log.wire.awaitStart()
 	if number := errorNumber(err); number == errNeedsPrivilege || number == errAccessDenied {
 		return &Problem{"REPLICATION SLAVE", "the user may not read the binary log", s.grantSQL(s.account)}, nil
 	}

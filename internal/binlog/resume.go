@@ -20,7 +20,9 @@ func (s *Server) Resume(ctx context.Context, mark Mark, xa XA, memory *Memory) (
 	}
 	r, err := s.rereadWitness(ctx, &mark, memory)
 	if err == nil && r == nil {
-		r, err = s.open(ctx, mark.Position, memory)
+		if err = s.checkNotPurged(ctx, mark.Position); err == nil {
+			r, err = s.open(ctx, mark.Position, memory)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -36,7 +38,19 @@ func (s *Server) open(ctx context.Context, from Position, memory *Memory) (*Read
 	}
 	r := &Reader{Mark: Mark{Position: from.Clone()}, server: s, memory: memory, log: log}
 	r.content = content{mariaDB: s.MariaDB, fold: s.Fold, charsets: memory.charsets.askingOf(ctx, s.db)}
+	if err := log.wire.awaitStart(); err != nil {
+		r.Close()
+		return nil, r.explain(ctx, err)
+	}
 	return r, nil
+}
+
+func (s *Server) checkNotPurged(ctx context.Context, position Position) error {
+	oldest, err := s.Oldest(ctx)
+	if err != nil || position.Contains(oldest) {
+		return err
+	}
+	return fault.New(fault.Continuity, "the server has purged binary logs that were not read: its oldest begins at %q, and the capture is at %q", oldest, position)
 }
 
 func (s *Server) checkContains(ctx context.Context, position Position) error {
@@ -60,6 +74,9 @@ func (s *Server) rereadWitness(ctx context.Context, mark *Mark, memory *Memory) 
 		return nil, nil
 	}
 	r, err := s.open(ctx, mark.Position.before(want.GTID, want.Previous), memory)
+	if fault.StatusOf(err) == fault.Continuity {
+		return nil, nil // its log is purged, and what follows it may not be
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +85,7 @@ func (s *Server) rereadWitness(ctx context.Context, mark *Mark, memory *Memory) 
 	r.errand = nil
 	switch found := r.Mark.Last; {
 	case fault.StatusOf(err) == fault.Continuity && !r.heard:
-		err = nil // its log is purged; if what follows is too, the server will say so
+		err = nil // MariaDB has not found the one before it
 	case err != nil:
 	case want.Time != 0 && (found.GTID != want.GTID || found.Time != want.Time || found.SentBy == want.SentBy && found.Sum != want.Sum):
 		err = fault.New(fault.Continuity, "transaction %s is not the one that was read under that name%s: the binary log was reset, or the server was restored",

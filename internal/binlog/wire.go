@@ -20,6 +20,7 @@ var ErrIdle = errors.New("the deadline has passed")
 
 const (
 	wireBuffer = 256 << 10
+	behindSize = 64 << 10
 	maxPacket  = 1<<24 - 1 // a packet of this size goes on in the next
 
 	// The server sends a heartbeat each second, except while MariaDB seeks a position in a file.
@@ -34,6 +35,7 @@ type wire struct {
 	deadline time.Time
 	patient  bool          // reads wait past the deadline, since a message cannot be left half read
 	silence  time.Duration // spent waiting since the last byte
+	behind   bool          // much was waiting at the last read
 
 	left      int  // of the packet that Read is in
 	continues bool // another packet follows it
@@ -60,7 +62,7 @@ func (w *wire) receive(into []byte) (int, error) {
 	size, err := w.conn.Read(into)
 	switch {
 	case size > 0:
-		w.silence = 0
+		w.silence, w.behind = 0, size >= behindSize
 		return size, nil
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return 0, fault.Transient("the connection for the binary log was lost: %v", err)
@@ -90,6 +92,19 @@ func (w *wire) next() (message []byte, whole bool, err error) {
 	}
 	_, err = w.in.Discard(size)
 	return packet[4:], true, err
+}
+
+// awaitStart waits for the server's first answer, and takes it only if it is a refusal.
+func (w *wire) awaitStart() error {
+	start, err := w.in.Peek(5)
+	if err != nil || start[4] == 0 {
+		return err
+	}
+	message, _, err := w.next()
+	if err != nil {
+		return err
+	}
+	return serverError(message)
 }
 
 func packetSize(header []byte) int { return int(binary.LittleEndian.Uint32(header) & maxPacket) }

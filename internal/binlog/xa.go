@@ -152,6 +152,9 @@ func (r *Reader) search(ctx context.Context, xid string) (prepared Prepared, fou
 // fetch reads a transaction again on a second connection, and gives its changes to the one that is open.
 func (r *Reader) fetch(ctx context.Context, h Handler, prepared Prepared) error {
 	second, err := r.server.open(ctx, prepared.From, r.memory)
+	if fault.StatusOf(err) == fault.Continuity {
+		return h.Gap(r.preparedTooEarly())
+	}
 	if err != nil {
 		return err
 	}
@@ -159,9 +162,6 @@ func (r *Reader) fetch(ctx context.Context, h Handler, prepared Prepared) error 
 	second.errand = &errand{prepared.GTID}
 	for err == nil && !second.Mark.Position.Has(prepared.GTID) {
 		err = second.Next(ctx, changesOnly{h})
-	}
-	if fault.StatusOf(err) == fault.Continuity && !second.heard {
-		return h.Gap(r.preparedTooEarly())
 	}
 	return err
 }

@@ -1,0 +1,142 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"cdc/internal/binlog"
+	"cdc/internal/schema"
+)
+
+// settler compares tables with the catalog.
+//
+// A look shows the present. So after one, the log is read up to the present too. If it had no statement
+// on a table meanwhile, the look shows that table as it is at the log's position.
+type settler struct {
+	tables  *tables
+	catalog *catalogReader
+	stream  *stream
+}
+
+// settle looks at these tables. One that a statement touches meanwhile stays unsettled.
+func (s *settler) settle(ctx context.Context, some []*table) (err error) {
+	if err := s.stream.catchUp(ctx); err != nil {
+		return err
+	}
+	looks, counts := map[schema.Name]*look{}, countStatements(some)
+	for _, t := range some {
+		if looks[t.name()], err = s.catalog.look(ctx, t.name()); err != nil {
+			return err
+		}
+	}
+	if err := s.stream.catchUp(ctx); err != nil {
+		return err
+	}
+	return s.takeLooks(counts, looks)
+}
+
+// sweep looks at every table, and so finds those that no statement has brought: the first ones, and
+// those that a filter or a grant has since let in. It reports whether it has, which a statement meanwhile prevents.
+func (s *settler) sweep(ctx context.Context) (done bool, err error) {
+	ts := s.tables
+	if err := s.stream.catchUp(ctx); err != nil {
+		return false, err
+	}
+	statements, counts := ts.statements, countStatements(ts.state.Tables)
+	databases := slices.Clone(ts.filter.databases)
+	for _, t := range ts.state.Tables {
+		if !slices.Contains(databases, t.name().Schema) {
+			databases = append(databases, t.name().Schema)
+		}
+	}
+	looks, err := s.catalog.lookAtAll(ctx, databases, func(name schema.Name) bool { return ts.filter.passes(name) || ts.byName[name] != nil })
+	if err != nil {
+		return false, err
+	}
+	cascades, err := s.catalog.server.Cascades(ctx, databases)
+	if err != nil {
+		return false, err
+	}
+	if err := s.stream.catchUp(ctx); err != nil {
+		return false, err
+	}
+	if done = ts.statements == statements; done {
+		for _, name := range slices.SortedFunc(maps.Keys(looks), compareNames) {
+			if ts.byName[name] == nil {
+				counts[ts.adopt(name, looks[name], newToCapture)] = 0
+			}
+		}
+		ts.state.Opening = opened
+		ts.replaceCascades(func(binlog.Cascade) bool { return true }, cascades)
+	}
+	return done, s.takeLooks(counts, looks)
+}
+
+func countStatements(some []*table) map[*table]int {
+	counts := make(map[*table]int, len(some))
+	for _, t := range some {
+		counts[t] = t.statements
+	}
+	return counts
+}
+
+func (s *settler) takeLooks(counts map[*table]int, looks map[schema.Name]*look) error {
+	for _, t := range slices.Clone(s.tables.state.Tables) {
+		if count, lookedAt := counts[t]; !lookedAt || count != t.statements {
+			continue
+		}
+		if err := s.take(t, looks[t.name()]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *settler) take(t *table, seen *look) error {
+	ts := s.tables
+	if seen == nil {
+		return s.lose(t)
+	}
+	if err := ts.filter.check(t, columnNames(seen.table.Description.Columns), seen.table.Description.Key); err != nil {
+		return err
+	}
+	if t.Unsettled || !seen.shows(t) {
+		ts.reshaped()
+	}
+	t.take(seen)
+	t.Unsettled, t.Borrowed = false, nil
+	ts.filter.noteExcluded(t)
+	ts.replaceCascades(func(c binlog.Cascade) bool { return c.Table == t.name() }, seen.definition.Cascades)
+	if t.Met == nil && !ts.state.Mirror {
+		t.Met = new(shapeOf(t.name(), t.Look.Description))
+	}
+	return ts.announce(t, nil)
+}
+
+// lose handles a table that the catalog does not show, though the log has not dropped it.
+func (s *settler) lose(t *table) error {
+	ts := s.tables
+	hint := fmt.Sprintf("if it exists: GRANT SELECT ON %s TO this user; and start the capture again", t.name())
+	if ts.state.Mirror {
+		ts.warnings.Once(fmt.Sprintf("table %s is not mirrored: it is gone, or the user may not read it", t.name()), hint)
+		s.stream.changes.router.unseen[t.name()] = true
+		return ts.remove(t)
+	}
+	if t.Copy != nil {
+		ts.warnings.Once(fmt.Sprintf("table %s is not copied: it is gone, or the user may not read it", t.name()), hint)
+	}
+	t.Unsettled, t.Borrowed, t.Copy = false, nil, nil
+	ts.touch()
+	return nil
+}
+
+func (ts *tables) replaceCascades(replaced func(binlog.Cascade) bool, with []binlog.Cascade) {
+	old := slices.DeleteFunc(slices.Clone(ts.state.Cascades), func(c binlog.Cascade) bool { return !replaced(c) })
+	if len(old)+len(with) > 0 && !reflect.DeepEqual(old, with) {
+		ts.state.Cascades = append(slices.DeleteFunc(ts.state.Cascades, replaced), with...)
+		ts.reshaped()
+	}
+}
