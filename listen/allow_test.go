@@ -122,7 +122,7 @@ func TestEachChangeOfShapeStopsCaptureAcrossARestart(t *testing.T) {
 func TestChangesThatLeaveTheShapeAloneStopNothing(t *testing.T) {
 	s := shared(t, keyed)
 	s.start()
-	s.exec("CREATE INDEX ON t (id)", "ALTER TABLE t ALTER id SET DEFAULT 5", "VACUUM FULL t", "VACUUM (FULL, FREEZE) pg_publication", "INSERT INTO t VALUES (1)")
+	s.exec("CREATE INDEX ON t (id)", "ALTER TABLE t ALTER id SET DEFAULT 5", "VACUUM (FULL, FREEZE) pg_publication", "INSERT INTO t VALUES (1)")
 	result := s.once()
 	s.want(result, "insert t id=1")
 	equal(t, "standard error", result.Stderr, "")

@@ -1,150 +1,70 @@
-// Package listen captures a PostgreSQL slot's changes into a journal, and peeks at a slot without moving it.
-//
-// # Invariants
-//
-//  1. The journal's position is the end of a whole transaction or a keepalive outside one; all before it is stored.
-//  2. The slot is confirmed no further than the journal's durable position.
-//  3. Table shapes and a snapshot's progress commit with the events that they describe.
-//
-// An attempt is one goroutine. It reads its wire against a deadline, and does its chores each time that passes.
+// Package listen captures the changes in a database's log into a journal. It only picks the engine:
+// internal/txn has what every log needs, and internal/postgres and internal/mysql what is each engine's.
 package listen
 
 import (
 	"context"
-	"errors"
-	"time"
-
-	"github.com/goccy/go-json"
+	"io"
 
 	"cdc/internal/capture"
-	"cdc/internal/console"
-	"cdc/internal/pg"
+	"cdc/internal/peek"
 	"cdc/internal/sqldb"
+	"cdc/listen/internal/mysql"
+	"cdc/listen/internal/postgres"
 )
 
-// listener is what the attempts of one run share.
-type listener struct {
-	onceGoal   uint64 // the end of the WAL when a --once run first reached the server
-	wasReady   bool
-	streamOnly bool   // the SQL route has failed, or would cost the server too much
-	confirmed  uint64 // the slot is known to be here or further
-	warnings
-}
-
 // Source returns the source of one run of cdc listen.
-func Source() capture.Source { return &listener{warnings: warnings{}} }
+func Source() capture.Source { return &source{mysql: mysql.Source()} }
 
-// warnings are those that a run has given.
-type warnings map[string]bool
-
-func (w warnings) warnOnce(message string, hints ...string) {
-	if !w[message] {
-		w[message] = true
-		console.Warn(message, hints...)
-	}
+// source hands each call to the engine that the run's DSN names.
+type source struct {
+	postgres postgres.Source
+	mysql    capture.Source
 }
 
-// attempt is one connection's worth of capture.
-type attempt struct {
-	*listener
-	recorder *capture.Recorder
-	settings capture.Settings
-	session  *pg.Session
-	catalog  *catalog
-	filter   *filter
-
-	// As last read.
-	server      pg.Server
-	slot        *pg.Slot
-	publication *pg.Publication
-
-	mark         pg.Mark
-	state        *state
-	stateChanged bool
-	entries      []uint32 // the publication's, as accepted
-	stopReason   string   // why state.StopAt is set
-	committedAt  time.Time
-	beforeReset  *state // nil unless this attempt begins the epoch after a reset
-	noGap        bool   // and the slot can go on from where the journal stood
-	chores       chores
+// isMySQL leaves a DSN that cannot be read to PostgreSQL's source, which says what is wrong with it.
+func isMySQL(driver, text string) bool {
+	dsn, err := sqldb.ParseDSN(driver, text)
+	return err == nil && dsn.Driver == sqldb.MySQL
 }
 
 // Attempt implements capture.Source.
-func (l *listener) Attempt(ctx context.Context, recorder *capture.Recorder) error {
-	a := &attempt{listener: l, recorder: recorder, settings: recorder.Settings()}
-	dsn, err := a.checkFlags()
-	if err != nil {
-		return err
+func (s *source) Attempt(ctx context.Context, recorder *capture.Recorder) error {
+	if isMySQL(recorder.DSN()) {
+		return s.mysql.Attempt(ctx, recorder)
 	}
-	if a.session, err = pg.Connect(ctx, dsn); err != nil {
-		return err
-	}
-	defer a.session.End()
-	a.catalog = newCatalog(a.session)
-	if err := a.prepare(ctx, dsn); err != nil {
-		return err
-	}
-	l.wasReady = true
-
-	if a.state.Copies != nil && a.state.StopAt == 0 {
-		recorder.Ready(capture.Snapshotting)
-		if err := a.snapshot(ctx); err != nil {
-			return err
-		}
-	}
-	recorder.Ready(capture.Streaming)
-	if err := a.follow(ctx, l.onceGoal); err != nil {
-		return err
-	}
-	return a.pendingStop()
+	return s.postgres.Attempt(ctx, recorder)
 }
 
-// follow records by the quicker route, up to the goal or, if that is zero, for ever.
-func (a *attempt) follow(ctx context.Context, goal uint64) error {
-	for {
-		r := a.newRecording(ctx, goal)
-		err := r.catchUp()
-		if err == nil && !r.arrived() {
-			err = r.stream()
-		}
-		if !errors.Is(err, errFarBehind) {
-			return err
-		}
+// Confirm tells the server of acknowledgements while no attempt is reading its log.
+func (s *source) Confirm(ctx context.Context, runner *capture.Runner) error {
+	if isMySQL(runner.DSN()) {
+		return nil // a binlog is kept for nobody
 	}
+	return s.postgres.Confirm(ctx, runner)
 }
 
-// commit stores all that is whole, with the position, its mark and the state.
-func (a *attempt) commit() (err error) {
-	var stored []byte
-	if a.stateChanged {
-		if stored, err = json.Marshal(a.state); err != nil {
-			return err
-		}
+// Covered lists what a capture sends of each table, as the source's catalog has it now. It only reads, and any process may call it.
+func Covered(ctx context.Context, c *capture.Capture, dsn sqldb.DSN) ([]capture.Covered, error) {
+	if dsn.Driver == sqldb.MySQL {
+		return mysql.Covered(ctx, c, dsn)
 	}
-	err = a.recorder.Commit(a.mark.Bytes(), stored)
-	a.stateChanged, a.committedAt = false, time.Now()
-	return err
+	return postgres.Covered(ctx, c, dsn)
 }
 
-// Confirm moves the slot while no attempt is reading it.
-func (l *listener) Confirm(ctx context.Context, runner *capture.Runner) error {
-	head, feedback, err := runner.Feedback()
-	if err != nil || feedback <= l.confirmed {
-		return err
-	}
-	dsn, err := sqldb.ParseDSN(runner.DSN())
-	if err != nil {
-		return err
-	}
-	settings := runner.Config.Settings
-	anchor, err := pg.NewAnchor(settings.Slot, settings.Publication, head.Position.LSN, head.Mark)
-	if err != nil {
-		return err
-	}
-	slot, err := pg.Confirm(ctx, dsn, runner.Config.Source, anchor, feedback)
-	if err == nil && slot != nil {
-		l.confirmed = feedback
-		l.reportSlot(runner, slot)
-	}
-	return err
+// PeekOptions are the flags of cdc peek.
+type PeekOptions struct {
+	DSN          string
+	Slot         string   // may be empty with Follow
+	Publications []string // empty for all
+	Limit        int      // zero for none
+	Follow       bool
+	Summary      bool
+	JSON         bool  // of the summary
+	MaxWAL       int64 // that the summary reads
+}
+
+// Peek prints what waits in a slot, or sums it up.
+func Peek(ctx context.Context, output io.Writer, options PeekOptions) error {
+	return peek.Run(ctx, output, peek.Options(options))
 }

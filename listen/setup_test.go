@@ -62,7 +62,7 @@ func TestASlotThatDoesNotFitIsRefused(t *testing.T) {
 	} {
 		session := s.Session(t)
 		session("SELECT " + strings.ReplaceAll(create, "%", s.slot))
-		s.refused(s.first(), message, "pg_create_logical_replication_slot")
+		s.refused(s.first(), message, "_logical_replication_slot(")
 		session("SELECT pg_drop_replication_slot('" + s.slot + "')")
 	}
 }

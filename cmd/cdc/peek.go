@@ -9,11 +9,11 @@ import (
 
 	"cdc/internal/console"
 	"cdc/internal/fault"
-	"cdc/listen"
+	"cdc/internal/peek"
 )
 
 func peekCommand() *cli.Command {
-	options := listen.PeekOptions{MaxWAL: 1 << 30}
+	options := peek.Options{MaxWAL: 1 << 30}
 	var format string
 	return &cli.Command{
 		Name:  "peek",
@@ -46,7 +46,7 @@ the WAL to be read.
 			}
 			ctx, cancel := console.UntilPipeCloses(c.Context)
 			defer cancel(nil)
-			err := listen.Peek(ctx, os.Stdout, options)
+			err := peek.Run(ctx, os.Stdout, options)
 			switch {
 			case !errors.Is(err, context.Canceled):
 				return err

@@ -25,6 +25,7 @@ import (
 type Wire struct {
 	conn     *pgconn.PgConn
 	deadline time.Time
+	origins  []int
 }
 
 // PacketKind says what Next has read.
@@ -82,6 +83,9 @@ func (w *Wire) Close() { hangUp(w.conn) }
 // PID is the server process at the other end.
 func (w *Wire) PID() uint32 { return w.conn.PID() }
 
+// ColumnNumbers returns, for each column of the last answer, its number in its table. It is valid until the next query.
+func (w *Wire) ColumnNumbers() []int { return w.origins }
+
 // TemporarySlotName is a name that no other slot has.
 func (w *Wire) TemporarySlotName(purpose string) string {
 	return temporaryPrefix(purpose) + strconv.Itoa(int(w.PID()))
@@ -126,6 +130,11 @@ func (w *Wire) Next(packet *Packet) error {
 		case *pgproto3.DataRow:
 			packet.Kind, packet.Values = Row, message.Values
 			return nil
+		case *pgproto3.RowDescription:
+			w.origins = w.origins[:0]
+			for _, field := range message.Fields {
+				w.origins = append(w.origins, int(field.TableAttributeNumber))
+			}
 		case *pgproto3.CopyBothResponse:
 			packet.Kind = Started
 			return nil

@@ -22,6 +22,7 @@ var allowNames = []string{AllowLarge, AllowTruncate, AllowSchema}
 // A transaction is large past any of these.
 const (
 	maxEvents      = 10_000
+	maxValues      = 5_000_000 // each is printed with its column's name, even a null
 	maxRowBytes    = 7 << 20
 	maxStoredBytes = 8 << 20
 )
@@ -76,10 +77,12 @@ func (a Allow) Hint(name string) string {
 }
 
 // excess says which limit a transaction is over, or returns "".
-func excess(events, rowBytes, storedBytes int) string {
+func excess(events, values, rowBytes, storedBytes int) string {
 	switch {
 	case events > maxEvents:
 		return fmt.Sprintf("over %s events", humanize.Comma(maxEvents))
+	case values > maxValues:
+		return fmt.Sprintf("over %s values", humanize.Comma(maxValues))
 	case rowBytes > maxRowBytes:
 		return fmt.Sprintf("over %d MiB of row data", maxRowBytes>>20)
 	case storedBytes > maxStoredBytes:

@@ -6,6 +6,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/capture"
+	"cdc/internal/catalog"
 )
 
 // maxReadAgain bounds Copy.Again, and so the state. Past it, the table's copy starts over.
@@ -22,6 +23,11 @@ type Copy struct {
 	Done           bool
 	Rows, Expected int64
 
+	Reason   string         `json:",omitempty"` // why the table is copied beside the stream; empty for a copy of a snapshot
+	Was      *catalog.Table `json:",omitempty"` // in a mirror, until Started: the table as it was last described
+	Lead     bool           `json:",omitempty"` // a truncate is still to go before the rows
+	Outdated bool           `json:",omitempty"` // stored values may have changed since its first rows were read
+
 	OrderBy  []string `json:",omitempty"`
 	KeyIndex uint32   `json:",omitempty"` // the engine's token for how the key sorts
 	After    Key      `json:",omitempty"` // of the last row copied
@@ -30,7 +36,10 @@ type Copy struct {
 }
 
 // StartOver forgets how far the copy has come.
-func (c *Copy) StartOver() { c.After, c.UpTo, c.Again, c.Rows = nil, nil, nil, 0 }
+func (c *Copy) StartOver() {
+	c.After, c.UpTo, c.Again = nil, nil, nil
+	c.Rows, c.Outdated = 0, false
+}
 
 // Finish marks the copy as whole.
 func (c *Copy) Finish() {
@@ -52,6 +61,36 @@ func (s *State) CopyOf(id ID) *Copy {
 		}
 	}
 	return nil
+}
+
+// Snapshotting reports whether the copy of every table, with which an epoch may begin, is unfinished.
+func (s *State) Snapshotting() bool {
+	return s.Copies != nil && (len(s.Copies) == 0 || slices.ContainsFunc(s.Copies, func(progress *Copy) bool { return progress.Reason == "" }))
+}
+
+// CopiesDue reports whether rows are to be read from any table.
+func (s *State) CopiesDue() bool { return s.Copies != nil || len(s.Repairs) > 0 }
+
+// plan adds a copy, in place of any other of its table.
+func (s *State) plan(planned *Copy) {
+	s.Touch()
+	if earlier := s.CopyOf(planned.Table); earlier != nil {
+		s.Copies[slices.Index(s.Copies, earlier)] = planned
+		return
+	}
+	s.Copies = append(s.Copies, planned)
+}
+
+// DropCopies forgets the copies that match. Once none is left to make, it forgets the finished ones too.
+func (s *State) DropCopies(matches func(*Copy) bool) {
+	if s.Copies == nil {
+		return
+	}
+	s.Touch()
+	s.Copies = slices.DeleteFunc(s.Copies, matches)
+	if !slices.ContainsFunc(s.Copies, func(progress *Copy) bool { return !progress.Done }) {
+		s.Copies = nil
+	}
 }
 
 // noteIncompleteRow handles a row that comes to a key without all its values. It may have moved there from the range that
@@ -92,7 +131,7 @@ func (w *Writer) ReportCopies(current *Copy) {
 	for i, progress := range w.state.Copies {
 		copies[i] = capture.Copy{
 			Schema: progress.Schema, Table: progress.Name,
-			RowsDone: progress.Rows, RowsExpected: max(progress.Expected, progress.Rows), Finished: progress.Done,
+			RowsDone: progress.Rows, RowsExpected: max(progress.Expected, progress.Rows), Finished: progress.Done, Reason: progress.Reason,
 		}
 	}
 	var task *capture.Task

@@ -11,6 +11,9 @@
 //
 // Between transactions it calls Advance with positions up to which the log has nothing, and CommitIfDue.
 //
+// A Watch follows what no log shows. The engine gives it each look at the catalog (See) and the positions that the log
+// passes (Pass). In a mirror it sends the notices and plans fresh copies; elsewhere it warns.
+//
 // A position is a number that the engine chooses and that rises with the log. A table's ID is the engine's too.
 //
 // # Invariants

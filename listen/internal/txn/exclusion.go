@@ -2,9 +2,10 @@ package txn
 
 import (
 	"slices"
-	"strings"
 
+	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/sqldb"
 )
 
 // Exclusion is a column that stays out.
@@ -16,14 +17,14 @@ type Exclusion struct {
 
 // Excluded returns the names of the table's columns that stay out.
 func (f *Filter) Excluded(id ID) (names []string) {
-	for _, exclusion := range f.state.Filter.Excluded[id] {
+	for _, exclusion := range f.kept.Excluded[id] {
 		names = append(names, exclusion.Name)
 	}
 	return names
 }
 
 func (f *Filter) noteExclusions(table Candidate) {
-	before := f.state.Filter.Excluded[table.ID]
+	before := f.kept.Excluded[table.ID]
 	exclusions := slices.Clone(before)
 	for place, column := range table.Shape.Columns {
 		if !f.excludes(table, column.Name) {
@@ -49,27 +50,38 @@ func (f *Filter) noteExclusions(table Candidate) {
 		}
 	}
 	if !slices.Equal(before, exclusions) {
-		f.state.Filter.Excluded[table.ID] = exclusions
+		f.kept.Excluded[table.ID] = exclusions
 		f.state.Touch()
 	}
 }
 
 // excludes reports whether one of the user's names is that of the column.
 func (f *Filter) excludes(table Candidate, column string) bool {
-	for _, name := range f.columns {
-		owner, matches := strings.CutSuffix(name, "."+column)
-		if matches && slices.Contains(table.names(), owner) {
-			return true
+	return slices.ContainsFunc(f.kept.ColumnNames, func(name sqldb.ColumnName) bool {
+		return name.Column == column && table.goesBy(sqldb.Name{Schema: name.Schema, Table: name.Table})
+	})
+}
+
+// excludeNamesakes is for a table that was dropped before any look at the catalog. It may have been a partition or a child
+// of one with an excluded column, or that very table under another name. So every column with such a name stays out.
+func (f *Filter) excludeNamesakes(id ID, shape Shape) {
+	for _, name := range f.kept.ColumnNames {
+		if shape.column(name.Column) >= 0 && !slices.Contains(shape.Key, name.Column) {
+			f.kept.Excluded[id] = union(f.kept.Excluded[id], []Exclusion{{Name: name.Column}})
 		}
 	}
-	return false
+}
+
+// Hides reports whether a column that the catalog has shown stays out: by its identity, or by the name that it has.
+func (f *Filter) Hides(id ID, name, identity string) bool {
+	return slices.ContainsFunc(f.kept.Excluded[id], func(exclusion Exclusion) bool { return exclusion.Name == name || exclusion.ID == identity })
 }
 
 // CheckRenames stops where a column of a table's new shape may be an excluded one under another name.
 // A log tells a column's name and type, but not its identity.
 func (f *Filter) CheckRenames(id ID, old, current Shape) error {
 	excluded := f.Excluded(id)
-	for _, exclusion := range f.state.Filter.Excluded[id] {
+	for _, exclusion := range f.kept.Excluded[id] {
 		was := old.column(exclusion.Name)
 		if was < 0 {
 			continue
@@ -99,6 +111,6 @@ func (e Exclusion) mayBe(old, current Shape, was, place int) bool {
 
 func (f *Filter) renamed(table Shape, excluded, suspect string) error {
 	return fault.New(fault.Usage, "the excluded column %s of %s is gone, and the new column %s may be it under another name; capture stopped before it", excluded, table, suspect).
-		Hint("to keep it out too: %s --exclude-column %s.%s", f.command, table, suspect).
+		Hint("to keep it out too: %s --exclude-column %s", f.command, console.ShellWord(table.String()+"."+suspect)).
 		Hint("if it is another column: %s --exclude-column '', followed by each --exclude-column that still holds", f.command)
 }

@@ -1,7 +1,9 @@
 package txn
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/goccy/go-json"
@@ -38,8 +40,13 @@ type State struct {
 	Version int
 	Stream  string // names the log that is read, so that the run after a reset can tell whether it is the same one
 	Tables  map[ID]*Table
-	Copies  []*Copy    `json:",omitempty"` // not nil while a snapshot is unfinished
+	Copies  []*Copy    `json:",omitempty"` // not nil while any is unfinished
 	Filter  *Remembers `json:",omitempty"`
+
+	// These are the Watch's.
+	Mirror  bool            `json:",omitempty"`
+	Watched map[ID]*Watched `json:",omitempty"`
+	Repairs []*Repair       `json:",omitempty"`
 
 	// These three are the engine's.
 	Publication string          // the version of the server's choice of tables, as last accepted
@@ -92,6 +99,14 @@ func (s *State) check() error {
 		if known == nil {
 			return fmt.Errorf("table %s has no shape", id)
 		}
+	}
+	for id, watched := range s.Watched {
+		if !watched.isWhole() {
+			return fmt.Errorf("table %s has no description", id)
+		}
+	}
+	if slices.ContainsFunc(s.Repairs, func(repair *Repair) bool { return !repair.isWhole() }) {
+		return errors.New("a repair has a key of the wrong length")
 	}
 	for place, progress := range s.Copies {
 		if progress == nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 
 	"cdc/internal/console"
 )
@@ -58,6 +57,9 @@ func (t *Tables) Meet(id ID, shape Shape, lookedAt uint64) (excluded []string, e
 		return nil, err
 	}
 	open, last := &t.writer.open, t.lastShape(id)
+	if last.Since == math.MaxUint64 {
+		t.filter.excludeNamesakes(id, shape)
+	}
 	if open.CommitLSN >= last.Since {
 		err = t.CheckChange(id, last.Shape, shape, fmt.Sprintf("transaction %d meets a change to", open.XID))
 	} else {
@@ -114,14 +116,13 @@ func (t *Tables) Adopt(id ID, table *Table, expectedRows int64) {
 	started := t.state.Tables[id] != nil
 	t.state.Tables[id] = table
 	t.state.Touch()
-	if t.state.Copies == nil {
+	if !t.state.Snapshotting() || t.state.Mirror { // a mirror's copies are the Watch's to plan
 		return
 	}
 	if earlier := t.state.CopyOf(id); earlier != nil {
 		started = earlier.Started
-		t.state.Copies = slices.DeleteFunc(t.state.Copies, func(other *Copy) bool { return other == earlier })
 	}
-	t.state.Copies = append(t.state.Copies, &Copy{Table: id, Schema: table.Shape.Schema, Name: table.Shape.Name, Expected: expectedRows, Started: started})
+	t.state.plan(&Copy{Table: id, Schema: table.Shape.Schema, Name: table.Shape.Name, Expected: expectedRows, Started: started})
 }
 
 // Forget drops the tables that no longer pass the filter, and those that have left and can have no more changes in the log.

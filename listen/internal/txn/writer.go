@@ -8,6 +8,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/capture"
+	"cdc/internal/catalog"
 )
 
 // How long whole transactions, or a bare position, wait for others to share their commit.
@@ -15,6 +16,7 @@ const (
 	liveCommitInterval   = 2 * time.Millisecond
 	behindCommitInterval = 50 * time.Millisecond
 	idleCommitInterval   = 500 * time.Millisecond
+	checkpointInterval   = 100 * time.Millisecond
 )
 
 // Writer puts whole transactions into the journal.
@@ -27,18 +29,24 @@ type Writer struct {
 	open        openTransaction
 	unstored    bool // whole transactions wait for a commit
 	committedAt time.Time
+	stateCost   time.Duration // of the last commit that wrote the state
 }
 
 type openTransaction struct {
 	codec.Transaction
-	resent           bool // the journal has it already
-	spooled          bool // it is partly on disk, so nothing can be committed before its end
-	events, rowBytes int
-	shapes           map[ID]*Table // they enter the state with the transaction's end
+	active                   bool
+	resent                   bool // the journal has it already
+	spooled                  bool // it is partly on disk, so nothing can be committed before its end
+	events, values, rowBytes int
+
+	// What it teaches enters the state with its end.
+	shapes    map[ID]*Table
+	stepped   map[ID]bool // the tables whose next look has come into force
+	truncated map[ID]bool // true once the table has been written again
 }
 
 // NewWriter writes through a recorder that has been bound. At each commit it asks mark for the engine's note on the
-// position, which must describe the last transaction that has ended.
+// position, which must describe the last transaction that has ended. It may also bring State.Engine up to date.
 func NewWriter(recorder *capture.Recorder, state *State, allow Allow, mark func() []byte) *Writer {
 	return &Writer{recorder: recorder, state: state, allow: allow, mark: mark}
 }
@@ -51,7 +59,7 @@ func (w *Writer) Advance(position uint64) { w.recorder.Advance(position) }
 
 // Begin opens a transaction. One that commits before Position is in the journal already, and its changes are dropped.
 func (w *Writer) Begin(tx codec.Transaction) {
-	w.open = openTransaction{Transaction: tx, resent: tx.CommitLSN < w.Position()}
+	w.open = openTransaction{Transaction: tx, active: true, resent: tx.CommitLSN < w.Position()}
 	w.recorder.Begin(tx)
 }
 
@@ -73,6 +81,9 @@ func (w *Writer) Add(id ID, event *codec.Event) error {
 	if event.Operation == codec.Truncate && !w.allow.Has(AllowTruncate) {
 		return w.allow.Stop(AllowTruncate, fmt.Sprintf("transaction %d truncates %s.%s", open.XID, event.Table.Schema, event.Table.Name))
 	}
+	if event.Operation == codec.Truncate || open.truncated != nil {
+		open.noteTruncate(id, event.Operation)
+	}
 	if w.state.Copies != nil {
 		w.state.noteIncompleteRow(id, event)
 	}
@@ -81,11 +92,32 @@ func (w *Writer) Add(id ID, event *codec.Event) error {
 		return err
 	}
 	open.events++
+	open.values += len(event.Before) + len(event.After)
 	open.rowBytes += event.Size()
-	if over := excess(open.events, open.rowBytes, stored); over != "" {
+	if over := excess(open.events, open.values, open.rowBytes, stored); over != "" {
 		return w.spool(over)
 	}
 	return nil
+}
+
+func (o *openTransaction) noteTruncate(id ID, operation codec.Operation) {
+	if o.truncated == nil {
+		o.truncated = map[ID]bool{}
+	}
+	if _, earlier := o.truncated[id]; earlier || operation == codec.Truncate {
+		o.truncated[id] = operation != codec.Truncate
+	}
+}
+
+// notify adds a notice: to the open transaction if there is one, else between two.
+func (w *Writer) notify(event *codec.Event) error {
+	if !w.open.active {
+		w.unstored = true
+		return w.recorder.AddRow(event)
+	}
+	w.open.events++
+	_, err := w.recorder.Add(event)
+	return err
 }
 
 // spool lets a large transaction go to disk in parts, after committing all that came before it.
@@ -106,6 +138,12 @@ func (w *Writer) End(position uint64) error {
 	}
 	for id, met := range w.open.shapes {
 		w.state.learn(id, met)
+	}
+	for id, refilled := range w.open.truncated {
+		w.state.noteTruncate(id, catalog.Truncate{XID: w.open.XID, Refilled: refilled})
+	}
+	for id := range w.open.stepped {
+		w.state.step(id)
 	}
 	w.unstored = w.unstored || w.open.events > 0
 	w.open = openTransaction{}
@@ -134,13 +172,15 @@ func (w *Writer) CheckRoom() error {
 
 // Commit stores all that is whole, with the position, its mark and the state.
 func (w *Writer) Commit() (err error) {
+	mark := w.mark()
 	var stored []byte
 	if w.state.touched {
+		defer func(start time.Time) { w.stateCost = time.Since(start) }(time.Now())
 		if stored, err = json.Marshal(w.state); err != nil {
 			return err
 		}
 	}
-	err = w.recorder.Commit(w.mark(), stored)
+	err = w.recorder.Commit(mark, stored)
 	w.state.touched, w.unstored = false, false
 	w.committedAt = time.Now()
 	return err
@@ -148,6 +188,11 @@ func (w *Writer) Commit() (err error) {
 
 // CommittedAt returns the time of the last commit.
 func (w *Writer) CommittedAt() time.Time { return w.committedAt }
+
+// CheckpointDue reports whether a copy is to commit its progress. That writes the state, which takes long with thousands of tables.
+func (w *Writer) CheckpointDue() bool {
+	return time.Since(w.committedAt) > max(checkpointInterval, 10*w.stateCost)
+}
 
 // CommitDue returns when what is unstored is to be committed. A source that is far behind gains more from large commits than from early ones.
 func (w *Writer) CommitDue(behind bool) time.Time {

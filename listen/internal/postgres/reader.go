@@ -1,0 +1,211 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+	"cdc/internal/pgoutput"
+	"cdc/internal/scan"
+	"cdc/internal/schema"
+	"cdc/internal/sqldb"
+	"cdc/listen/internal/txn"
+)
+
+// The SQLSTATEs that a copy cares about.
+const (
+	lockNotAvailable = "55P03"
+	noSlotIsFree     = "53400"
+	noPrivilege      = "42501"
+	noSuchTable      = "42P01"
+	noSuchColumn     = "42703"
+	noSuchSchema     = "3F000"
+)
+
+// firstUserOID is the lowest OID of a type that is not built in.
+const firstUserOID = 16384
+
+// tableReader reads one table under a round's snapshot.
+type tableReader struct {
+	wire      *pg.Wire
+	slot      *slotKeeper
+	filter    *txn.Filter
+	table     *surveyed
+	view      *txn.View
+	impatient bool // it does not wait for a lock
+
+	// These are set by open.
+	rows      *pgoutput.Table
+	rowFilter string
+	key       *scan.PostgresKey // nil for a table without a key
+
+	onTick func() // may be nil
+}
+
+// open takes the table's lock, and makes sure that it is still the table that the snapshot and the view have.
+func (t *tableReader) open(ctx context.Context, catalog *pgoutput.Catalog) (err error) {
+	if t.rows, err = catalog.Table(ctx, relationOf(t.table.published.OID, t.view.Shape()), t.view.ExcludedNames()); err != nil {
+		return err
+	}
+	lock := "SAVEPOINT copy; "
+	if t.impatient {
+		lock += "SET LOCAL lock_timeout = '500ms'; "
+	}
+	if _, err := t.run(ctx, lock+t.selecting(t.columns())+" LIMIT 0"); err != nil {
+		return err
+	}
+	// A query goes by the names of now, under any snapshot, and two columns may have swapped theirs.
+	sameColumns := slices.EqualFunc(t.wire.ColumnNumbers(), t.view.Look.Description.Columns, func(number int, column schema.Column) bool {
+		return number == column.Identity
+	})
+	found, err := t.run(ctx, t.intactQuery())
+	if err != nil {
+		return err
+	}
+	if !sameColumns || len(found) != 2 || found[0] != "t" || (found[1] == "") != (t.table.published.FilterEntry == 0) {
+		return fault.Transient("table %s was rewritten or replaced during its copy", t.view.Look.Name)
+	}
+	t.rowFilter = found[1]
+	return t.findOrder(ctx)
+}
+
+// intactQuery returns whether the table has its name, its partitions and their files as under the snapshot, and its row filter.
+// A table that has been rewritten since would read as empty.
+func (t *tableReader) intactQuery() string {
+	var parts []string
+	for _, part := range t.view.Look.Parts {
+		parts = append(parts, fmt.Sprint(part.OID))
+	}
+	return fmt.Sprintf(`SELECT %s::regclass::oid = %[2]d AND bool_or(oid = %[2]d) AND bool_and(relkind = 'p' OR relfilenode = pg_relation_filenode(oid))
+			AND COALESCE(array_agg(oid ORDER BY oid) FILTER (WHERE relkind <> 'p'), '{}') = '{%s}',
+			(SELECT %s)
+		FROM pg_catalog.pg_class WHERE oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(%[2]d)) || %[2]d::oid)`,
+		sqldb.Postgres.Literal(t.table.quotedName()), t.table.published.OID, strings.Join(parts, ","), rowFilterOf(t.table.published))
+}
+
+// rowFilterOf is what follows SELECT for a table's row filter, or null. It takes the table's lock.
+func rowFilterOf(table pg.PublishedTable) string {
+	if table.FilterEntry == 0 {
+		return "NULL::text"
+	}
+	return fmt.Sprintf("pg_get_expr(prqual, prrelid) FROM pg_catalog.pg_publication_rel entry WHERE entry.oid = %d", table.FilterEntry)
+}
+
+// findOrder learns how the key sorts. The server must be asked only for a type that is not its own, whose operators may be in any schema.
+func (t *tableReader) findOrder(ctx context.Context) (err error) {
+	name, columns := t.view.Look.Name, t.view.Look.Description.Key
+	if len(columns) == 0 {
+		return nil
+	}
+	answer := "[{}" + strings.Repeat(",{}", len(columns)-1) + "]"
+	if t.keyHasUserType() {
+		found, err := t.run(ctx, scan.PostgresKeyQuery(name.Schema, name.Name, columns))
+		if err != nil {
+			return err
+		}
+		answer = strings.Join(found, "")
+	}
+	t.key, err = scan.ParsePostgresKey(columns, answer)
+	return err
+}
+
+func (t *tableReader) keyHasUserType() bool {
+	described := &t.view.Look.Description
+	return slices.ContainsFunc(described.Key, func(name string) bool { return described.Column(name).TypeID >= firstUserOID })
+}
+
+// close lets go of the lock, which a waiting ALTER would turn into a wall for the application.
+func (t *tableReader) close(ctx context.Context) error {
+	_, err := t.run(ctx, "ROLLBACK TO copy; RELEASE copy")
+	return err
+}
+
+func (t *tableReader) columns() (names []string) {
+	for _, column := range t.rows.Output.Columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+// places returns where each of the named columns stands in a row.
+func (t *tableReader) places(names []string) (places []int) {
+	columns := t.columns()
+	for _, name := range names {
+		places = append(places, slices.Index(columns, name))
+	}
+	return places
+}
+
+func (t *tableReader) selecting(columns []string) string {
+	quoted := make([]string, len(columns))
+	for i, name := range columns {
+		quoted[i] = sqldb.Postgres.Quote(name)
+	}
+	only := "ONLY " // a child's rows come under its own name
+	if t.view.Look.Partitioned {
+		only = ""
+	}
+	return "SELECT " + strings.Join(quoted, ", ") + " FROM " + only + t.table.quotedName()
+}
+
+// read visits the published rows that meet a condition. order may be empty.
+func (t *tableReader) read(ctx context.Context, columns []string, condition, order string, visit func([][]byte) error) error {
+	query := t.selecting(columns) + " WHERE " + condition
+	if t.rowFilter != "" {
+		query += " AND (" + t.rowFilter + ")"
+	}
+	if order != "" {
+		query += " ORDER BY " + order
+	}
+	if err := t.wire.Query(query); err != nil {
+		return err
+	}
+	return t.wire.Await(ctx, visit, t.chores(ctx))
+}
+
+// sessionKeys turns keys as events spell them into keys as the session does.
+func (t *tableReader) sessionKeys(keys []txn.Key) (converted []txn.Key, err error) {
+	places := t.places(t.view.Look.Description.Key)
+	for _, key := range keys {
+		key = slices.Clone(key)
+		for i, place := range places {
+			if key[i], err = t.rows.SessionText(place, key[i]); err != nil {
+				return nil, err
+			}
+		}
+		converted = append(converted, key)
+	}
+	return converted, nil
+}
+
+func (t *tableReader) run(ctx context.Context, query string) ([]string, error) {
+	return t.wire.Run(ctx, query, t.chores(ctx))
+}
+
+func (t *tableReader) chores(ctx context.Context) func() error {
+	return func() error {
+		if t.onTick != nil {
+			t.onTick()
+		}
+		return t.slot.runChores(ctx)
+	}
+}
+
+// explain says what an error of the server means for the table's copy.
+func (t *tableReader) explain(ctx context.Context, err error) error {
+	name, role := t.view.Look.Name, t.slot.server.Role
+	switch pg.Code(err) {
+	case noSuchTable, noSuchColumn, noSuchSchema:
+		return fault.Transient("table %s was altered or dropped during its copy: %w", name, err)
+	case noPrivilege:
+		if denied := checkReadable(ctx, t.slot.session, role, t.filter, []*surveyed{t.table}); denied != nil {
+			return denied
+		}
+		return fault.New(fault.Usage, "role %s may not read all of %s: %w", role, name, err).
+			Hint("ALTER ROLE %s BYPASSRLS; -- if the table has row-level security", sqldb.Postgres.Quote(role))
+	}
+	return err
+}
