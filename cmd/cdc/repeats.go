@@ -11,7 +11,7 @@ import (
 	"cdc/internal/fault"
 )
 
-// sole is a flag of one value that people try to repeat, with what to do instead.
+// sole is a flag that refuses a second value: if the last one won, changes would be acknowledged that the first was to get.
 type sole struct {
 	*cli.StringFlag
 	instead string
@@ -48,20 +48,15 @@ func checkRepeats(command *cli.Command, args []string) error {
 	return nil
 }
 
-// repeated refuses a second name, since the first may be the table to capture or the place that changes were to reach.
-// A second size, time or choice earns a warning: scripts override their own defaults that way.
+// repeated only warns for most flags, since scripts override their own defaults that way.
 // It does not quote the values, which may hold passwords.
 func repeated(flag cli.Flag) error {
-	instead := "give it once"
-	switch known := flag.(type) {
-	case sole:
-		instead = known.instead
-	case *cli.StringFlag:
-	default:
-		console.Warn("--" + flag.Names()[0] + " takes one value, and was given several; the last one counts")
-		return nil
+	message := "--" + flag.Names()[0] + " takes one value, and was given several"
+	if known, ok := flag.(sole); ok {
+		return fault.New(fault.Usage, "%s", message).Hint("%s", known.instead)
 	}
-	return fault.New(fault.Usage, "--%s takes one value, and was given several", flag.Names()[0]).Hint("%s", instead)
+	console.Warn(message + "; the last one counts")
+	return nil
 }
 
 func findFlag(command *cli.Command, name string) cli.Flag {

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/urfave/cli/v2"
-
 	"cdc/internal/cdctest"
 )
 
@@ -45,7 +43,7 @@ func TestNoFlagGivenTwiceIsDroppedInSilence(t *testing.T) {
 				result := cdc.Run(command.Name, "--"+name+"="+pair[0], "--"+name+"="+pair[1])
 				if !strings.Contains(result.Stderr, "invalid ") {
 					result.Want(result.Status, "--"+name+" takes one value")
-					if _, isName := flag.(*cli.StringFlag); isName {
+					if _, refuses := flag.(sole); refuses {
 						result.Want(2)
 					}
 					break
@@ -55,5 +53,7 @@ func TestNoFlagGivenTwiceIsDroppedInSilence(t *testing.T) {
 	}
 	cdc.Run("--log-format", "json", "status", "--log-format", "text").Want(0, "cdc: warning: --log-format takes one value")
 	cdc.Run("read", "-c", "a", "-c", "b").Want(2, "--capture takes one value")
-	cdc.Run("read", "-c", "a", "--once", "-c=a", "--once", "--exec", "-c").Want(2, "no such capture")
+	if same := cdc.Run("read", "-c", "a", "--once", "-c=a", "--once", "--exec", "-c").Want(2, "no such capture"); strings.Contains(same.Stderr, "several") {
+		t.Error(same)
+	}
 }
