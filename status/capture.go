@@ -15,23 +15,29 @@ import (
 
 // captureReport is one capture. Its JSON form is described in docs/monitoring.md.
 type captureReport struct {
-	CaptureID  string `json:"CaptureId"`
-	SourceType string
-	SourceID   string `json:"SourceId"`
-	Database   string
-	State      capture.State
-	Pid        *int
-	LastError  *string
-	Settings   capture.Settings
-	Capture    journalReport
-	Delivery   []consumerReport
-	Source     sourceReport
-	Copies     []capture.Copy      `json:",omitempty"`
-	Poll       *capture.PollReport `json:",omitempty"`
+	CaptureID    string `json:"CaptureId"`
+	SourceType   string
+	SourceID     string `json:"SourceId"`
+	Database     string
+	State        capture.State
+	Pid          *int
+	LastError    *string
+	Settings     capture.Settings
+	Capture      journalReport
+	Delivery     []consumerReport
+	Source       sourceReport
+	Destination  *string // of cdc sync
+	Verification *capture.Verification
+	Copies       []copyReport        `json:",omitempty"`
+	Stale        []capture.Stale     `json:",omitempty"`
+	Skipped      []capture.Stale     `json:",omitempty"`
+	Requests     int                 `json:",omitempty"` // of cdc snapshot and verify --repair, that the source has yet to take
+	Poll         *capture.PollReport `json:",omitempty"`
 
-	config     capture.Config
-	head       journal.Head
-	unreadable error // why the figures are missing, if they are
+	config          capture.Config
+	head            journal.Head
+	snapshotCommand string
+	unreadable      error // why the figures are missing, if they are
 }
 
 type journalReport struct {
@@ -71,15 +77,29 @@ func readCapture(dir, name string) *captureReport {
 }
 
 func (r *captureReport) read(c *capture.Capture) error {
-	r.config, r.Settings = c.Config, c.Config.Settings
+	r.config, r.Settings, r.snapshotCommand = c.Config, c.Config.Settings, c.Command("snapshot")
 	r.SourceType, r.SourceID, r.Database = c.Config.Source.Type, c.Config.Source.ID, c.Config.Source.Database
+	r.Destination = console.NullIfZero(r.Settings.To)
 	run, err := c.Report()
 	if err != nil {
 		return err
 	}
-	r.State, r.Pid, r.LastError, r.Copies, r.Poll = run.State, console.NullIfZero(run.Pid), console.NullIfZero(run.LastError), run.Copies, run.Poll
+	r.State, r.Pid, r.LastError = run.State, console.NullIfZero(run.Pid), console.NullIfZero(run.LastError)
+	r.Copies, r.Stale, r.Skipped, r.Poll = copyReports(run), run.Stale, skippedTables(run), run.Poll
 	r.Source = rememberedSource(run.Slot)
+	if err := r.readJournal(c, run); err != nil {
+		return err
+	}
+	requests, err := c.Resends()
+	if err != nil {
+		return err
+	}
+	r.Requests = len(requests)
+	r.Verification, err = c.LastVerification()
+	return err
+}
 
+func (r *captureReport) readJournal(c *capture.Capture, run capture.Report) error {
 	head, err := c.Journal.Head()
 	if err != nil {
 		return err
@@ -113,6 +133,8 @@ func (r *captureReport) read(c *capture.Capture) error {
 func (r *captureReport) missing() bool { return errors.Is(r.unreadable, capture.ErrNotFound) }
 
 func (r *captureReport) hasSlot() bool { return r.Settings.Slot != "" }
+
+func (r *captureReport) hasBinlog() bool { return upstream.HasLog(r.config) && !r.hasSlot() }
 
 func (r *captureReport) running() bool {
 	return r.Pid != nil && r.State != capture.Failed && r.State != capture.Stopped

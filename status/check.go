@@ -1,7 +1,9 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"cdc/internal/capture"
@@ -11,6 +13,10 @@ import (
 
 // freshFor is how long a check trusts a running listener's figures when the source itself was not heard.
 const freshFor = time.Minute
+
+func (o Options) checks() bool {
+	return o.MaxPendingAge != nil || o.MaxRetainedWal > 0 || o.MinPurgeTime != nil || o.MaxVerifyAge != nil || o.RequireRunning || o.RequireFresh
+}
 
 // check returns one fault for each breach. What cannot be measured is a breach, so that a check never passes by seeing nothing.
 func (o Options) check(dir string, reports []*captureReport, now time.Time) error {
@@ -42,11 +48,55 @@ func (o Options) breaches(r *captureReport, now time.Time) []string {
 		found = append(found, r.overdue(*o.MaxPendingAge, now)...)
 	}
 	if o.MaxRetainedWal > 0 && r.hasSlot() {
-		if breach := r.overRetained(o.MaxRetainedWal, now); breach != "" {
-			found = append(found, breach)
-		}
+		found = append(found, r.overRetained(o.MaxRetainedWal, now))
+	}
+	if o.MinPurgeTime != nil && r.hasBinlog() {
+		found = append(found, r.nearPurge(*o.MinPurgeTime))
+	}
+	if o.MaxVerifyAge != nil {
+		found = append(found, r.unverified(*o.MaxVerifyAge, now))
+	}
+	if o.RequireFresh {
+		found = append(found, r.staleTables()...)
+	}
+	return slices.DeleteFunc(found, func(breach string) bool { return breach == "" })
+}
+
+func (r *captureReport) staleTables() (found []string) {
+	for _, table := range r.Stale {
+		found = append(found, fmt.Sprintf("table %s is stale: %s", tableName(table.Schema, table.Table), table.Reason))
+	}
+	for _, table := range r.Skipped {
+		found = append(found, fmt.Sprintf("table %s is not followed: %s", tableName(table.Schema, table.Table), table.Reason))
 	}
 	return found
+}
+
+func (r *captureReport) nearPurge(limit time.Duration) string {
+	switch log := r.Source.Binlog; {
+	case log == nil:
+		cause := cmp.Or(r.Source.Error, new("--offline was given"))
+		return "the time until the binary log is purged is unknown: " + *cause
+	case log.Lost != nil:
+		return *log.Lost
+	case log.PurgeInSeconds != nil && seconds(*log.PurgeInSeconds) < limit:
+		return fmt.Sprintf("the server may purge unread changes in %s, under --min-purge-time %s", console.Age(seconds(*log.PurgeInSeconds)), limit)
+	}
+	return ""
+}
+
+func (r *captureReport) unverified(limit time.Duration, now time.Time) string {
+	switch last := r.Verification; {
+	case last == nil:
+		return "its copy has never been verified"
+	case !last.Equal:
+		return fmt.Sprintf("the last verification found differences: %d", last.Differences)
+	case last.Partial:
+		return "the last verification compared only some tables"
+	case now.Sub(last.At) > limit:
+		return fmt.Sprintf("its copy was last verified %s ago, over --max-verify-age %s", console.Age(now.Sub(last.At)), limit)
+	}
+	return ""
 }
 
 func (r *captureReport) overdue(limit time.Duration, now time.Time) []string {

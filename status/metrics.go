@@ -19,6 +19,7 @@ type family struct{ name, help string }
 type exposition struct {
 	families []family
 	samples  map[family][]string
+	written  map[string]bool
 }
 
 // labels are written out, without their braces.
@@ -30,12 +31,22 @@ func (l labels) with(name, value string) labels {
 	return labels(strings.TrimPrefix(string(l)+","+name+`="`+labelEscapes.Replace(console.Printable(value))+`"`, ","))
 }
 
+func (l labels) withTable(schema, table string) labels {
+	return l.with("schema", schema).with("table", table)
+}
+
 func (e *exposition) add(name, help string, of labels, value float64) {
 	key := family{name, help}
 	if e.samples[key] == nil {
 		e.families = append(e.families, key)
 	}
-	e.samples[key] = append(e.samples[key], name+"{"+string(of)+"} "+strconv.FormatFloat(value, 'f', -1, 64)+"\n")
+	// A scraper refuses the whole file over one repeated series, as when a table is stale for two reasons.
+	series := name + "{" + string(of) + "}"
+	if e.written[series] {
+		return
+	}
+	e.written[series] = true
+	e.samples[key] = append(e.samples[key], series+" "+strconv.FormatFloat(value, 'f', -1, 64)+"\n")
 }
 
 func (e *exposition) addBool(name, help string, of labels, value bool) {
@@ -60,7 +71,7 @@ func (e *exposition) addTime(name, help string, of labels, value *time.Time) {
 }
 
 func writeMetrics(out io.Writer, reports []*captureReport) error {
-	e := exposition{samples: map[family][]string{}}
+	e := exposition{samples: map[family][]string{}, written: map[string]bool{}}
 	for _, report := range reports {
 		e.addCapture(report)
 	}
@@ -81,7 +92,10 @@ var states = []capture.State{capture.Snapshotting, capture.Streaming, capture.Po
 func (e *exposition) addCapture(r *captureReport) {
 	of := labels("").with("capture", r.CaptureID)
 	e.add("cdc_capture_info", "What the capture reads.", of.with("source_type", r.SourceType).with("database", r.Database).with("table", r.Settings.Table), 1)
-	e.addBool("cdc_capture_running", "Whether a listen or a poll is running.", of, r.running())
+	if r.Destination != nil {
+		e.add("cdc_sync_info", "Where cdc sync keeps the copy.", of.with("destination", *r.Destination), 1)
+	}
+	e.addBool("cdc_capture_running", "Whether a sync, a listen or a poll is running.", of, r.running())
 	for _, state := range states {
 		e.addBool("cdc_capture_state", "1 for the state that the capture is in.", of.with("state", string(state)), r.State == state)
 	}
@@ -102,10 +116,10 @@ func (e *exposition) addCapture(r *captureReport) {
 		e.addTime("cdc_consumer_oldest_pending_timestamp_seconds", "When the oldest pending event was stored.", of, consumer.OldestPendingAt)
 		e.addTime("cdc_consumer_last_acknowledged_timestamp_seconds", "When the consumer last acknowledged a batch.", of, consumer.LastAcknowledgedAt)
 	}
-	for _, table := range r.Copies {
-		of := of.with("schema", table.Schema).with("table", table.Table)
-		e.add("cdc_copy_done_rows", "Rows of the table that have been copied.", of, float64(table.RowsDone))
-		e.add("cdc_copy_expected_rows", "Rows that the table is estimated to have.", of, float64(table.RowsExpected))
+	e.addTables(of, r)
+	e.addVerification(of, r.Verification)
+	if r.hasBinlog() {
+		e.addBinlog(of, r.Source)
 	}
 	if r.hasSlot() {
 		e.addSlot(of.with("slot", r.Settings.Slot), r.Source)
@@ -113,6 +127,9 @@ func (e *exposition) addCapture(r *captureReport) {
 	if poll := r.Poll; poll != nil {
 		e.addTime("cdc_poll_last_poll_timestamp_seconds", "When the table was last polled.", of, poll.LastPollAt)
 		e.addTime("cdc_poll_last_reconcile_timestamp_seconds", "When the table was last reconciled.", of, poll.LastReconcileAt)
+		for _, table := range poll.Tables {
+			e.addTime("cdc_poll_table_last_reconcile_timestamp_seconds", "When one of many tables was last reconciled.", of.withTable(table.Schema, table.Table), table.LastReconcileAt)
+		}
 		if poll.OpenRange != nil {
 			e.addTime("cdc_poll_open_range_timestamp_seconds", "Since when a range has been open to late rows.", of, &poll.OpenRange.Since)
 		}
@@ -127,4 +144,43 @@ func (e *exposition) addSlot(of labels, source sourceReport) {
 	if source.WalStatus != nil {
 		e.addBool("cdc_slot_lost", "Whether the slot has been invalidated or dropped.", of, source.slotIsGone())
 	}
+}
+
+func (e *exposition) addBinlog(of labels, source sourceReport) {
+	log := source.Binlog
+	e.addBool("cdc_binlog_measured", "Whether the server answered for the figures of its binary log.", of, log != nil)
+	if log == nil {
+		return
+	}
+	e.addBool("cdc_binlog_lost", "Whether the server no longer has the log that the capture needs.", of, log.Lost != nil)
+	if log.Lost == nil {
+		e.add("cdc_binlog_lag_transactions", "Transactions that the capture has yet to read.", of, float64(log.LagTransactions))
+		e.add("cdc_binlog_lag_seconds", "The age of the oldest transaction that is not read yet.", of, float64(log.LagSeconds))
+		e.addKnown("cdc_binlog_purge_in_seconds", "How soon the server may purge what is not read yet.", of, log.PurgeInSeconds)
+	}
+}
+
+func (e *exposition) addTables(of labels, r *captureReport) {
+	for _, table := range r.Copies {
+		of := of.withTable(table.Schema, table.Table)
+		e.add("cdc_copy_done_rows", "Rows of the table that have been copied.", of, float64(table.RowsDone))
+		e.add("cdc_copy_expected_rows", "Rows that the table is estimated to have.", of, float64(table.RowsExpected))
+		e.addKnown("cdc_copy_left_seconds", "The time that the rest of the table's copy is estimated to take.", of, table.SecondsLeft)
+	}
+	for _, table := range r.Stale {
+		e.add("cdc_table_stale", "1 for a table whose stored values may have changed outside the stream.", of.withTable(table.Schema, table.Table), 1)
+	}
+	for _, table := range r.Skipped {
+		e.add("cdc_table_skipped", "1 for a table that the capture should follow and cannot.", of.withTable(table.Schema, table.Table), 1)
+	}
+}
+
+func (e *exposition) addVerification(of labels, last *capture.Verification) {
+	if last == nil {
+		return
+	}
+	e.addTime("cdc_verify_last_timestamp_seconds", "When cdc verify last ran to its end.", of, &last.At)
+	e.addBool("cdc_verify_equal", "Whether it found the copy equal to the source.", of, last.Equal)
+	e.addBool("cdc_verify_partial", "Whether it compared only some tables.", of, last.Partial)
+	e.add("cdc_verify_differences", "The differences that it found.", of, float64(last.Differences))
 }

@@ -25,9 +25,24 @@ type sourceReport struct {
 	RetainedWalBytes        *int64
 	SafeWalBytes            *int64
 	WalStatus               *string
-	Error                   *string `json:",omitempty"` // why the source was asked in vain
+	Binlog                  *binlogReport `json:",omitempty"`
+	Error                   *string       `json:",omitempty"` // why the source was asked in vain
 
 	answered bool // the figures come from the source, not from the latest run
+}
+
+// binlogReport holds the figures of a capture of MySQL or MariaDB. They come only from the server itself.
+type binlogReport struct {
+	ServerPosition  string
+	LagTransactions int64
+	LagSeconds      int64
+	PurgeInSeconds  *int64
+	Lost            *string
+}
+
+// nearsPurge holds once more than half of the log's lifetime has passed unread.
+func (b *binlogReport) nearsPurge() bool {
+	return b != nil && b.PurgeInSeconds != nil && *b.PurgeInSeconds < b.LagSeconds
 }
 
 func rememberedSource(slot *capture.SlotReport) sourceReport {
@@ -48,7 +63,15 @@ func (s *sourceReport) take(figures upstream.Figures) {
 		s.SourceConfirmedPosition, s.WalStatus = console.NullIfZero(slot.Confirmed), console.NullIfZero(slot.WalStatus)
 		s.LagBytes, s.RetainedWalBytes, s.SafeWalBytes = slot.LagBytes, slot.RetainedWalBytes, slot.SafeWalBytes
 	}
+	if log := figures.Binlog; log != nil {
+		s.Binlog = &binlogReport{ServerPosition: log.ServerPosition, LagTransactions: log.LagTransactions, LagSeconds: int64(log.Lag.Seconds()), Lost: console.NullIfZero(log.Lost)}
+		if log.PurgeIn != nil {
+			s.Binlog.PurgeInSeconds = new(int64(log.PurgeIn.Seconds()))
+		}
+	}
 }
+
+func seconds(count int64) time.Duration { return time.Duration(count) * time.Second }
 
 func (s *sourceReport) slotIsGone() bool {
 	return s.WalStatus != nil && (*s.WalStatus == upstream.WalLost || *s.WalStatus == upstream.WalMissing)

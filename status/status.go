@@ -26,7 +26,10 @@ type Options struct {
 
 	MaxPendingAge  *time.Duration // nil for no check
 	MaxRetainedWal int64          // in bytes; zero for no check
+	MinPurgeTime   *time.Duration // nil for no check
+	MaxVerifyAge   *time.Duration // nil for no check
 	RequireRunning bool
+	RequireFresh   bool // no table is stale or skipped
 }
 
 // Run writes the report, and then returns a fault for each check that fails or capture that cannot be read.
@@ -48,11 +51,11 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 	if err := write(out, opts.Format, reports, now); err != nil {
 		return err
 	}
-	if opts.MaxPendingAge != nil || opts.MaxRetainedWal > 0 || opts.RequireRunning {
+	if opts.checks() {
 		return opts.check(dir, reports, now)
 	}
 	if len(reports) == 0 && opts.Format == "table" {
-		console.Note("there is no capture in "+dir, "cdc listen or cdc poll makes one; cdc inspect shows what a database offers")
+		console.Note("there is no capture in "+dir, "cdc sync, listen or poll makes one; cdc inspect shows what a database offers")
 	}
 	var unreadable []error
 	for _, report := range reports {

@@ -140,19 +140,13 @@ func TestMetricsAndTheManualsAlertRules(t *testing.T) {
 	polled(t, cdc, "odd", "O'd \"d`$$; --\n\x1b é\\", "--reconcile", "0s")
 	cdc.OK("read", "-c", "s", "--consumer", "audit", "--once", "--auto-ack")
 
-	metrics := cdc.OK("status", "--format", "prometheus").Stdout
-	promtool(t, metrics, "check", "metrics")
+	metrics := documentedMetrics(t, cdc)
 	cdctest.WantAll(t, metrics, `cdc_consumer_pending_events{capture="s",consumer="default"} 2`+"\n", `cdc_consumer_pending_events{capture="s",consumer="audit"} 0`+"\n",
 		`cdc_capture_state{capture="odd",state="stopped"} 1`, "cdc_slot_retained_wal_bytes{", "cdc_poll_last_reconcile_timestamp_seconds{")
 	cdctest.WantNone(t, metrics, "\x1b", `cdc_slot_lag_bytes{capture="odd"`)
 
 	manual, err := os.ReadFile("../docs/monitoring.md")
 	dbtest.Must(t, err)
-	for line := range strings.SplitSeq(metrics, "\n") {
-		if help, found := strings.CutPrefix(line, "# HELP "); found && !strings.Contains(string(manual), "`"+strings.Fields(help)[0]+"`") {
-			t.Errorf("the manual lacks %s", help)
-		}
-	}
 	_, rules, _ := strings.Cut(string(manual), "```yaml\n")
 	rules, _, _ = strings.Cut(rules, "```")
 	cdctest.WantAll(t, rules, "alert:")

@@ -1,9 +1,7 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 
@@ -55,10 +53,7 @@ func (s sheet) rows(r *captureReport) [][]console.Cell {
 	if len(consumers) == 0 {
 		consumers = []consumerReport{{PendingEvents: r.Capture.BacklogEvents, OldestPendingAt: r.Capture.OldestBacklogAt}}
 	}
-	retained := console.Cell{Text: console.IfKnown(r.Source.RetainedWalBytes, s.Size)}
-	if r.Source.slotIsGone() {
-		retained = console.Cell{Text: *r.Source.WalStatus, Style: console.Bad}
-	}
+	lag, retained := s.logCells(r.Source)
 	var rows [][]console.Cell
 	for _, consumer := range consumers {
 		pending := s.Count(int64(consumer.PendingEvents))
@@ -67,10 +62,26 @@ func (s sheet) rows(r *captureReport) [][]console.Cell {
 		}
 		rows = append(rows, []console.Cell{
 			{Text: r.CaptureID}, {Text: string(r.State), Style: stateStyles[r.State]}, {Text: consumer.Consumer},
-			{Text: pending}, {Text: console.IfKnown(consumer.OldestPendingAt, s.age)}, {Text: console.IfKnown(r.Source.LagBytes, s.Size)}, retained,
+			{Text: pending}, {Text: console.IfKnown(consumer.OldestPendingAt, s.age)}, lag, retained,
 		})
 	}
 	return rows
+}
+
+// logCells show a slot in bytes, and a binary log in time: how old its first unread change is, and how long that is still kept.
+func (s sheet) logCells(source sourceReport) (lag, retained console.Cell) {
+	switch log := source.Binlog; {
+	case log != nil && log.Lost != nil:
+		return lag, console.Cell{Text: "lost", Style: console.Bad}
+	case log != nil:
+		retained.Text = console.IfKnown(log.PurgeInSeconds, func(count int64) string { return s.Age(seconds(count)) })
+		return console.Cell{Text: s.Age(seconds(log.LagSeconds))}, retained
+	case source.slotIsGone():
+		retained = console.Cell{Text: *source.WalStatus, Style: console.Bad}
+	default:
+		retained.Text = console.IfKnown(source.RetainedWalBytes, s.Size)
+	}
+	return console.Cell{Text: console.IfKnown(source.LagBytes, s.Size)}, retained
 }
 
 func (s sheet) age(since time.Time) string { return s.Age(s.now.Sub(since)) }
@@ -104,13 +115,18 @@ func (s sheet) troubles(r *captureReport) []detail {
 	switch source := r.Source; {
 	case source.slotIsGone():
 		found = append(found, detail{"slot", console.Bad, fmt.Sprintf("%s is %s, and the changes that it held are gone; see cdc reset --help", r.Settings.Slot, *source.WalStatus)})
-	case source.Error != nil:
+	case source.Error != nil && r.hasSlot():
 		found = append(found, detail{"source", console.Caution, fmt.Sprintf("%s; the slot was last measured %s", *source.Error, s.ago(source.SourceMetricsAt))})
+	case source.Error != nil:
+		found = append(found, detail{"source", console.Caution, *source.Error})
+	case source.Binlog != nil && source.Binlog.Lost != nil:
+		found = append(found, detail{"binlog", console.Bad, *source.Binlog.Lost + "; see cdc reset --help"})
+	case source.Binlog.nearsPurge():
+		found = append(found, detail{"binlog", console.Caution, s.binlogNote(source.Binlog).text})
 	}
-	for _, table := range r.Copies {
-		if !table.Finished {
-			found = append(found, s.copyNote(table))
-		}
+	found = append(found, s.tableTroubles(r)...)
+	if r.Verification != nil && !r.Verification.Equal {
+		found = append(found, s.verification(r.Verification))
 	}
 	if r.Poll != nil && r.Poll.OpenRange != nil {
 		for _, open := range r.Poll.OpenRange.HeldBy {
@@ -121,16 +137,31 @@ func (s sheet) troubles(r *captureReport) []detail {
 	return found
 }
 
-func (s sheet) copyNote(table capture.Copy) detail {
-	name := strings.TrimPrefix(table.Schema+"."+table.Table, ".")
-	if table.Finished {
-		return note("copied", "%s; rows: %s", name, s.Count(table.RowsDone))
+func (s sheet) verification(last *capture.Verification) detail {
+	scope := fmt.Sprintf("tables: %d, rows: %s", last.Tables, s.Count(last.Rows))
+	if last.Partial {
+		scope += "; not all tables"
 	}
-	return note("copying", "%s; rows: %s of about %s", name, s.Count(table.RowsDone), s.Count(table.RowsExpected))
+	if !last.Equal {
+		return detail{"verified", console.Bad, fmt.Sprintf("%s: the copy differs; differences: %s (%s)", s.ago(&last.At), s.Count(last.Differences), scope)}
+	}
+	return note("verified", "%s: equal (%s)", s.ago(&last.At), scope)
+}
+
+func (s sheet) binlogNote(log *binlogReport) detail {
+	purge := "the server keeps its log, or does not say for how long"
+	if log.PurgeInSeconds != nil {
+		purge = "unread changes may be purged in " + s.Age(seconds(*log.PurgeInSeconds))
+	}
+	return note("binlog", "transactions to read: %s; %s", s.Count(log.LagTransactions), purge)
 }
 
 func (s sheet) details(r *captureReport) []detail {
-	found := []detail{note("source", "%s", r.config.DSN), note("settings", "%s", settingsAsFlags(r.Settings))}
+	found := []detail{note("source", "%s", r.config.DSN)}
+	if r.Destination != nil {
+		found = append(found, note("copy", "%s", *r.Destination))
+	}
+	found = append(found, note("settings", "%s", settingsAsFlags(r.Settings)))
 	if r.Pid != nil {
 		found = append(found, note("pid", "%d", *r.Pid))
 	}
@@ -154,11 +185,17 @@ func (s sheet) details(r *captureReport) []detail {
 			found = append(found, s.copyNote(table))
 		}
 	}
-	if poll := r.Poll; poll != nil {
-		found = append(found, note("polled", "%s; reconciled %s", s.ago(poll.LastPollAt), s.ago(poll.LastReconcileAt)))
-		if open := poll.OpenRange; open != nil {
-			found = append(found, note("range", "open to late rows for %s: from %s to %s", s.age(open.Since), cmp.Or(open.From, "the beginning"), open.To))
-		}
+	if log := r.Source.Binlog; log != nil && log.Lost == nil && !log.nearsPurge() {
+		found = append(found, s.binlogNote(log))
+	}
+	if r.Poll != nil {
+		found = append(found, s.pollDetails(r.Poll)...)
+	}
+	switch last := r.Verification; {
+	case last != nil && last.Equal:
+		found = append(found, s.verification(last))
+	case last == nil && r.Destination != nil:
+		found = append(found, note("verified", "never"))
 	}
 	for _, consumer := range r.Delivery {
 		found = append(found, note("consumer", "%s: %s pending; batches out: %d; acknowledged %s",
@@ -168,33 +205,4 @@ func (s sheet) details(r *captureReport) []detail {
 		}
 	}
 	return found
-}
-
-// settingsAsFlags writes the settings as a command line would give them.
-func settingsAsFlags(settings capture.Settings) string {
-	var words []string
-	for field, value := range reflect.ValueOf(settings).Fields() {
-		flag := "--" + field.Tag.Get("flag")
-		if value.IsZero() || flag == "--" {
-			continue
-		}
-		switch setting := reflect.Indirect(value).Interface().(type) {
-		case bool:
-			words = append(words, flag)
-		case []string:
-			if flag == "--allow" || flag == "--key" {
-				setting = []string{strings.Join(setting, ",")}
-			}
-			for _, item := range setting {
-				words = append(words, flag+"="+console.VisibleShellWord(item))
-			}
-		case capture.Duration:
-			words = append(words, flag+"="+time.Duration(setting).String())
-		case int64:
-			words = append(words, flag+"="+strings.NewReplacer(".0 ", "", " ", "").Replace(console.Size(setting)))
-		default:
-			words = append(words, flag+"="+console.VisibleShellWord(fmt.Sprint(setting)))
-		}
-	}
-	return strings.Join(words, " ")
 }

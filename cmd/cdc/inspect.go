@@ -14,13 +14,14 @@ func inspectCommand() *cli.Command {
 		Name:      "inspect",
 		Usage:     "show what a database offers, and why its slots hold WAL",
 		ArgsUsage: "[TABLE...]",
-		Description: `Reports what is wrong first, then PostgreSQL's readiness, slots and
-publications, and on every engine the tables with their keys, cursors and the
-command that polls them. With --sql it prints set-up SQL instead. It never
-changes the database.
+		Description: `Reports what is wrong first, then whether the server is ready for listen, with
+PostgreSQL's slots and publications, and on every engine the tables with their
+keys, cursors and the command that polls them. With --sql it prints set-up SQL
+instead. It never changes the database.
 
   cdc inspect --dsn postgres://app@db/shop
   cdc inspect --dsn app.db --sql --table users --cursor updated_at | sqlite3 app.db
+  cdc inspect --dsn mysql://cdc@db/shop --sql
   cdc inspect --sql --table orders --slot shop --publication shop | psql -v ON_ERROR_STOP=1`,
 		Flags: []cli.Flag{
 			dsnFlag(&opts.DSN),

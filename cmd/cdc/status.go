@@ -12,13 +12,13 @@ import (
 
 func statusCommand() *cli.Command {
 	opts := status.Options{Format: "table"}
-	var maxPendingAge time.Duration
+	var maxPendingAge, minPurgeTime, maxVerifyAge time.Duration
 	return &cli.Command{
 		Name:      "status",
 		Usage:     "show what captures are doing, or check their health",
 		ArgsUsage: "[NAME]",
 		Description: `Shows every capture, or the one named, whether or not it runs, and never blocks
-it. With a --max-… flag or --require-running it is a check: each breach is a
+it. With a --max-…, --min-… or --require-… flag it is a check: each breach is a
 line on standard error and the exit status is 8. A figure that cannot be had is
 a breach.
 
@@ -32,19 +32,38 @@ a breach.
 			switchFlag("offline", "do not ask the source; show the slot as the latest run saw it", &opts.Offline),
 			durationFlag("max-pending-age", "fail if an event has been unacknowledged for over `DURATION`", &maxPendingAge),
 			sizeFlag("max-retained-wal", "fail if a slot retains over `SIZE` of WAL, or is lost", &opts.MaxRetainedWal),
-			switchFlag("require-running", "fail unless a listen or a poll is running", &opts.RequireRunning),
+			durationFlag("min-purge-time", "fail if MySQL may purge unread changes within `DURATION`, or has", &minPurgeTime),
+			durationFlag("max-verify-age", "fail unless cdc verify found the whole copy equal within `DURATION`", &maxVerifyAge),
+			switchFlag("require-running", "fail unless a sync, a listen or a poll is running", &opts.RequireRunning),
+			switchFlag("require-fresh", "fail if a table is stale, or cannot be followed", &opts.RequireFresh),
 		},
 		Action: func(c *cli.Context) error {
-			if c.NArg() > 1 || c.Args().Present() && opts.Capture != "" && opts.Capture != c.Args().First() && opts.Capture != os.Getenv("CDC_CAPTURE") {
-				return fault.New(fault.Usage, "status takes one capture's name, or none for all").Hint("cdc status --help")
+			if err := takeCaptureName(c, &opts.Capture); err != nil {
+				return err
 			}
-			if c.Args().Present() {
-				opts.Capture = c.Args().First()
+			ifSet := func(flag string, value *time.Duration) *time.Duration {
+				if c.IsSet(flag) {
+					return value
+				}
+				return nil
 			}
-			if c.IsSet("max-pending-age") {
-				opts.MaxPendingAge = &maxPendingAge
-			}
+			opts.MaxPendingAge = ifSet("max-pending-age", &maxPendingAge)
+			opts.MinPurgeTime = ifSet("min-purge-time", &minPurgeTime)
+			opts.MaxVerifyAge = ifSet("max-verify-age", &maxVerifyAge)
 			return status.Run(c.Context, os.Stdout, opts)
 		},
 	}
+}
+
+// takeCaptureName lets the argument outrank CDC_CAPTURE, but not contradict -c.
+func takeCaptureName(c *cli.Context, name *string) error {
+	if !c.Args().Present() {
+		return nil
+	}
+	contradicts := *name != c.Args().First() && *name != os.Getenv("CDC_CAPTURE")
+	if c.NArg() > 1 || contradicts {
+		return fault.New(fault.Usage, "status takes one capture's name, or none for all").Hint("cdc status --help")
+	}
+	*name = c.Args().First()
+	return nil
 }

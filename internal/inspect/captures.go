@@ -16,11 +16,3 @@ func slotCaptures(dir string, server pg.Server) map[string]*capture.Capture {
 	}
 	return readers
 }
-
-// startCommand runs a capture as it was run before.
-func startCommand(c *capture.Capture) string {
-	if c.Config.Settings.To != "" {
-		return c.Command("sync")
-	}
-	return c.Command("listen")
-}

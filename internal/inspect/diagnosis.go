@@ -58,7 +58,7 @@ func (e evidence) diagnose() diagnosis {
 	switch {
 	case slot.Invalidated && e.capture != nil:
 		return diagnosis{reason: invalidated, explanation: slot.WhyInvalidated(), hints: []string{
-			"capture " + e.capture.Name + " reads it, and says how to go on: " + startCommand(e.capture),
+			"capture " + e.capture.Name + " reads it, and says how to go on: " + e.capture.Command("listen"),
 		}}
 	case slot.Invalidated:
 		return diagnosis{reason: invalidated, explanation: slot.WhyInvalidated(), hints: []string{
@@ -95,7 +95,7 @@ func (e evidence) withoutReader() diagnosis {
 	}
 	if c := e.capture; c != nil {
 		return diagnosis{reason: noReader, explanation: explanation + "; it belongs to capture " + c.Name, hints: []string{
-			"start it: " + startCommand(c), "the slot moves only past what is acknowledged: " + c.Command("status"),
+			"start it: " + c.Command("listen"), "the slot moves only past what is acknowledged: " + c.Command("status"),
 		}}
 	}
 	return diagnosis{reason: noReader, explanation: explanation, hints: []string{

@@ -32,8 +32,9 @@ type inspection struct {
 	SourceID     string `json:"SourceId"`
 	Database     string
 	Problems     []problem
-	Hidden       []problem // what this role cannot see
-	Server       *serverReport
+	Hidden       []problem     // what this role cannot see
+	Server       *serverReport // PostgreSQL's
+	Binlog       *binlogReport // MySQL's and MariaDB's
 	Slots        []slotReport
 	Publications []pg.PublicationSummary
 	Tables       []tableReport
@@ -108,27 +109,21 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 }
 
 func (o Options) check() error {
-	usage := func(message string) error {
-		return fault.New(fault.Usage, "%s", message).
-			Hint("for listen: cdc inspect --sql --table orders --slot shop --publication shop").
-			Hint("for poll: cdc inspect --sql --table orders --cursor updated_at")
-	}
-	streams := o.Slot+o.Publication != ""
 	switch {
 	case !o.SQL && o.Cursor != "":
-		return usage("--cursor needs --sql")
-	case !o.SQL:
-		return nil
-	case o.Format == "json":
-		return usage("--sql prints SQL, and cannot print it as JSON")
-	case len(o.Tables) == 0:
-		return usage("--sql needs at least one --table")
-	case streams == (o.Cursor != ""):
-		return usage("--sql needs either --slot and --publication, or --cursor")
-	case streams && (o.Slot == "" || o.Publication == ""):
-		return usage("--sql needs both --slot and --publication")
+		return sqlUsage("--cursor needs --sql")
+	case o.SQL && o.Format == "json":
+		return sqlUsage("--sql prints SQL, and cannot print it as JSON")
+	case o.Cursor != "" && len(o.Tables) == 0:
+		return sqlUsage("--sql needs at least one --table")
 	}
 	return nil
+}
+
+func sqlUsage(message string) error {
+	return fault.New(fault.Usage, "%s", message).
+		Hint("for listen on PostgreSQL: cdc inspect --sql --table orders --slot shop --publication shop").
+		Hint("for poll: cdc inspect --sql --table orders --cursor updated_at")
 }
 
 // refuseSlots is check for an engine that has none.

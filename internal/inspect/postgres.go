@@ -29,7 +29,20 @@ type serverReport struct {
 
 type postgresEngine struct{}
 
-func (postgresEngine) check(sqldb.DSN, Options) error { return nil }
+func (postgresEngine) check(_ sqldb.DSN, opts Options) error {
+	streams := opts.Slot+opts.Publication != ""
+	switch {
+	case !opts.SQL:
+		return nil
+	case len(opts.Tables) == 0:
+		return sqlUsage("--sql needs at least one --table")
+	case streams == (opts.Cursor != ""):
+		return sqlUsage("--sql needs either --slot and --publication, or --cursor")
+	case streams && (opts.Slot == "" || opts.Publication == ""):
+		return sqlUsage("--sql needs both --slot and --publication")
+	}
+	return nil
+}
 
 func (postgresEngine) tableTitle(table tableReport) string { return table.Schema + "." + table.Name }
 

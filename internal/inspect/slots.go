@@ -164,7 +164,7 @@ func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb
 		if seen.reader == nil && !slot.Invalidated && len(pg.SlotFaults(server, slot.Name, &slot)) == 0 && len(found.Publications) > 0 {
 			report.Command = new(setup.Command("listen", dsn, "--slot", slot.Name, "--publication", found.publicationFor(slot.Name)))
 			if seen.capture != nil {
-				report.Command = new(startCommand(seen.capture))
+				report.Command = new(seen.capture.Command("listen"))
 			}
 		}
 		found.Slots = append(found.Slots, report)

@@ -40,7 +40,7 @@ SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relispartition, up.parent
 	COALESCE((SELECT string_agg(kind, '') FROM unnest(computed.numbers, computed.kinds) g(number, kind)
 		WHERE computed.adrelid IS NOT NULL AND (c.relreplident = 'f' OR number = ANY (identity.indkey))), ''),
 	listed.oid IS NOT NULL,
-	c.relname::text ~ '^cdc_(progress|tables|copy_.*)$' OR c.oid IN (
+	c.relname::text ~ '^cdc_(progress|copy_[0-9a-f]{16})$' OR c.oid IN (
 		SELECT objid FROM pg_catalog.pg_depend WHERE refclassid = 'pg_catalog.pg_extension'::regclass AND classid = 'pg_catalog.pg_class'::regclass AND deptype = 'e'),
 	listed.oid IS NOT NULL OR pg_has_role(c.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'USAGE'),
 	listed.oid IS NOT NULL OR COALESCE(has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT'), false)

@@ -2,10 +2,14 @@ package setup
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"cdc/internal/binlog"
+	"cdc/internal/console"
+	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
@@ -46,5 +50,39 @@ func (mysqlDialect) writeCursor(_ context.Context, s *script, _ *sqldb.DB, plan 
 		s.do("CREATE INDEX %s ON %s (%s);", plan.object("index"), table, column)
 		s.undo("DROP INDEX %s ON %s;", plan.object("index"), table)
 	}
+	return nil
+}
+
+func (mysqlDialect) writeLog(ctx context.Context, s *script, db *sqldb.DB, _ []*sqldb.Table, _ ScriptOptions) error {
+	database := db.DSN().UsualSchema()
+	if database == "" {
+		return fault.New(fault.Usage, "the DSN names no database to set up").Hint("end the DSN with /DATABASE")
+	}
+	server, err := binlog.ReadServer(ctx, db)
+	if err != nil {
+		return err
+	}
+	problems, err := server.Problems(ctx, []string{database})
+	if err != nil {
+		return err
+	}
+	grants := server.SetupSQL("", database)
+	s.note("Set-up for cdc listen. Run it with mysql or mariadb, as an administrator.")
+	for _, problem := range problems {
+		if slices.Contains(grants, problem.Cure) {
+			continue
+		}
+		s.note("Now %s.", problem.Text)
+		if strings.HasPrefix(problem.Cure, "SET ") {
+			s.do("%s", problem.Cure)
+		} else {
+			s.do("-- by hand: %s", console.Printable(problem.Cure))
+		}
+	}
+	s.note("Let the user read the rows and the log. The log holds the changes of every database on the server.")
+	for _, statement := range grants {
+		s.do("%s", statement)
+	}
+	s.commands = []string{Command("listen", db.DSN(), "-c", CaptureName(database))}
 	return nil
 }

@@ -18,7 +18,7 @@ type script struct {
 	undoing  []string // in the order of the statements that they undo
 }
 
-// dialect is what the set-up of a cursor needs to know of an engine.
+// dialect is what a script needs to know of an engine.
 type dialect interface {
 	client() string // the program that runs a script
 	quoteTable(table *sqldb.Table) string
@@ -26,6 +26,8 @@ type dialect interface {
 	// stampsItself reports whether a column can be declared to move with every write. Such an engine gets no counters.
 	stampsItself() bool
 	writeCursor(ctx context.Context, s *script, db *sqldb.DB, plan cursorPlan) error
+	// writeLog sets the server up for listen.
+	writeLog(ctx context.Context, s *script, db *sqldb.DB, tables []*sqldb.Table, options ScriptOptions) error
 	writeGrants(ctx context.Context, s *script, db *sqldb.DB, tables []*sqldb.Table) error
 }
 
@@ -44,7 +46,7 @@ func WriteScript(ctx context.Context, out io.Writer, db *sqldb.DB, tables []*sql
 	if options.Cursor != "" {
 		err = s.forPoll(ctx, db, tables, options.Cursor)
 	} else {
-		err = s.forSlot(ctx, db, tables, options.Slot, options.Publication)
+		err = dialects[db.Driver].writeLog(ctx, &s, db, tables, options)
 	}
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
@@ -13,6 +14,10 @@ func (sqliteDialect) client() string                       { return "sqlite3" }
 func (sqliteDialect) quoteTable(table *sqldb.Table) string { return sqldb.SQLite.Quote(table.Name) }
 func (sqliteDialect) quoteName(name string) string         { return sqldb.SQLite.Quote(name) }
 func (sqliteDialect) stampsItself() bool                   { return false }
+
+func (sqliteDialect) writeLog(context.Context, *script, *sqldb.DB, []*sqldb.Table, ScriptOptions) error {
+	return fault.New(fault.Usage, "SQLite has no log to listen to, so --sql needs --table and --cursor").Hint("cdc inspect --sql --table orders --cursor updated_at")
+}
 
 func (sqliteDialect) writeGrants(context.Context, *script, *sqldb.DB, []*sqldb.Table) error {
 	return nil

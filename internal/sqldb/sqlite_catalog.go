@@ -14,6 +14,7 @@ var sqliteTypes = []struct {
 	word string
 	id   uint32
 }{
+	{"DECIMAL_OR_BLOB", pgtype.NumericOID}, // what sync makes of a decimal that may be too long for a number
 	{"INTERVAL", pgtype.TextOID}, {"POINT", pgtype.TextOID}, {"INT", pgtype.Int8OID}, {"BOOL", pgtype.BoolOID},
 	{"TIMESTAMPTZ", pgtype.TimestamptzOID}, {"WITH TIME ZONE", pgtype.TimestamptzOID}, {"TIMESTAMP", pgtype.TimestampOID}, {"DATETIME", pgtype.TimestampOID},
 	{"DATE", pgtype.DateOID}, {"TIME", pgtype.TimeOID}, {"JSON", pgtype.JSONOID}, {"UUID", pgtype.UUIDOID}, {"BLOB", pgtype.ByteaOID},

@@ -27,6 +27,7 @@ type confirmer interface {
 
 var logs = map[string]sourceLog{
 	sqldb.Postgres.SourceType(): postgresLog{},
+	sqldb.MySQL.SourceType():    mysqlLog{},
 }
 
 // logOf returns nil for a capture that queries tables, whatever its engine.
@@ -74,8 +75,9 @@ func Spell(config capture.Config, head journal.Head) string {
 
 // Figures are what a source says of a capture's place in its log.
 type Figures struct {
-	At   time.Time
-	Slot *SlotFigures // PostgreSQL's
+	At     time.Time
+	Slot   *SlotFigures   // PostgreSQL's
+	Binlog *BinlogFigures // MySQL's and MariaDB's
 }
 
 // Survey measures many captures at one moment, and asks a server only once where one answer serves them all.

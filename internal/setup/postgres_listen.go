@@ -37,8 +37,9 @@ SELECT n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', ` + pg.Lac
 FROM family JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 ORDER BY depth, 1, 2`
 
-// forSlot writes only what the server lacks, so it may be asked again after a restart, or for more tables.
-func (s *script) forSlot(ctx context.Context, db *sqldb.DB, tables []*sqldb.Table, slotName, publication string) error {
+// writeLog writes only what the server lacks, so it may be asked again after a restart, or for more tables.
+func (d postgresDialect) writeLog(ctx context.Context, s *script, db *sqldb.DB, tables []*sqldb.Table, options ScriptOptions) error {
+	slotName, publication := options.Slot, options.Publication
 	if err := checkNames(slotName, publication); err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func (s *script) forSlot(ctx context.Context, db *sqldb.DB, tables []*sqldb.Tabl
 			s.undo("REVOKE %s FROM %s;", QuoteVisibly(server.CloudRole), role)
 		}
 	}
-	if err := (postgresDialect{}).writeGrants(ctx, s, db, tables); err != nil {
+	if err := d.writeGrants(ctx, s, db, tables); err != nil {
 		return err
 	}
 	s.publish(publication, len(existing) > 0, unpublished)
