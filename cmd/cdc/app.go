@@ -37,7 +37,7 @@ again and again until they are acknowledged.
 		EnableBashCompletion:      true,
 	}
 	app.Commands = []*cli.Command{
-		syncCommand(), listenCommand(), pollCommand(), readCommand(), ackCommand(), statusCommand(), resetCommand(),
+		syncCommand(), snapshotCommand(), listenCommand(), pollCommand(), readCommand(), ackCommand(), statusCommand(), resetCommand(),
 		inspectCommand(), peekCommand(), applyCommand(), publishCommand(),
 	}
 	for _, newCommand := range registered {
