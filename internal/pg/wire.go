@@ -99,6 +99,9 @@ func (w *Wire) SetDeadline(deadline time.Time) {
 	}
 }
 
+// Overdue reports whether the deadline has passed.
+func (w *Wire) Overdue() bool { return !time.Now().Before(w.deadline) }
+
 func (w *Wire) send(messages ...pgproto3.FrontendMessage) error {
 	for _, message := range messages {
 		w.conn.Frontend().Send(message)
@@ -120,7 +123,7 @@ func (w *Wire) Next(packet *Packet) error {
 	for {
 		// A context with a deadline would cost more than the message.
 		message, err := w.conn.ReceiveMessage(context.Background())
-		if pgconn.Timeout(err) && !time.Now().Before(w.deadline) {
+		if pgconn.Timeout(err) && w.Overdue() {
 			packet.Kind = Idle
 			return nil
 		}
@@ -219,9 +222,18 @@ func PublicationNames(publications ...string) string {
 
 // StartReplication streams the transactions that commit at or after from. A slot that is past it starts later, without a word.
 func (w *Wire) StartReplication(ctx context.Context, slot string, from uint64, publications ...string) error {
+	return w.startReplication(ctx, slot, from, "proto_version '1'", publications)
+}
+
+// StartReplicationInParts is StartReplication for a reader that takes large transactions in parts, before they have ended.
+func (w *Wire) StartReplicationInParts(ctx context.Context, slot string, from uint64, publications ...string) error {
+	return w.startReplication(ctx, slot, from, "proto_version '2', streaming 'on'", publications)
+}
+
+func (w *Wire) startReplication(ctx context.Context, slot string, from uint64, protocol string, publications []string) error {
 	// The replication grammar knows no escapes but a doubled quote.
 	names := strings.ReplaceAll(PublicationNames(publications...), "'", "''")
-	command := fmt.Sprintf(`START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names '%s')`, sqldb.Postgres.Quote(slot), pglogrepl.LSN(from), names)
+	command := fmt.Sprintf(`START_REPLICATION SLOT %s LOGICAL %s (%s, publication_names '%s')`, sqldb.Postgres.Quote(slot), pglogrepl.LSN(from), protocol, names)
 	err := Ask(ctx, func(ctx context.Context) error {
 		_, err := w.Run(ctx, command, nil)
 		return err

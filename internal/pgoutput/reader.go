@@ -41,6 +41,8 @@ type Reader struct {
 	Messages int // so far
 	Bytes    uint64
 
+	Spool *Spool // nil unless the server was asked to send large transactions in parts
+
 	catalog    *Catalog
 	describe   Describe
 	packet     pg.Packet
@@ -79,11 +81,16 @@ func (r *Reader) Next(wire *pg.Wire) (Step, error) {
 	if len(r.truncated.rest) > 0 {
 		return r.nextTruncated()
 	}
+	if r.Spool != nil && r.Spool.replaying != nil {
+		return r.replay(wire)
+	}
 	packet := &r.packet
 	if err := wire.Next(packet); err != nil {
 		return Nothing, err
 	}
 	switch {
+	case packet.Kind == pg.Change && r.Spool != nil && r.Spool.holds(packet.Data):
+		return r.spool(packet.Data, wire)
 	case packet.Kind == pg.Change:
 		return r.decode(packet.Data)
 	case packet.Kind == pg.Row && len(packet.Values) == 1:

@@ -15,6 +15,7 @@ type Source struct {
 	onceGoal   uint64 // the end of the WAL when a --once run first reached the server
 	wasReady   bool   // an attempt has passed validation
 	streamOnly bool   // the SQL route has failed, or would cost the server too much
+	wholeOnly  bool   // a large transaction could not be taken in parts
 	confirmed  uint64 // the slot is known to be here or further
 	warnings   console.Warnings
 	surveyor   surveyor

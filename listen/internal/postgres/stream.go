@@ -34,7 +34,12 @@ func stream(r *recording) error {
 		return err
 	}
 	defer wire.Close()
-	if err := wire.StartReplication(r.ctx, settings.Slot, r.writer.Position(), settings.Publication); err != nil {
+	start := wire.StartReplication
+	if r.reader.Spool = newSpool(r); r.reader.Spool != nil {
+		defer r.reader.Spool.Close()
+		start = wire.StartReplicationInParts
+	}
+	if err := start(r.ctx, settings.Slot, r.writer.Position(), settings.Publication); err != nil {
 		return err
 	}
 	// Only now can nobody else move the slot; one that is past the journal would have started later without a word.
@@ -43,6 +48,10 @@ func stream(r *recording) error {
 	}
 	s := &streamer{recording: r, reader: r.reader, slot: f.slot, wire: wire, sender: pgoutput.WatchSender(f.session, wire, r.reader)}
 	err = r.read(wire, s.runChores, s.keepalive)
+	if errors.Is(err, pgoutput.ErrNotSpooled) {
+		f.source.wholeOnly = true
+		return fault.Transient("%w", err)
+	}
 	if err == nil && !r.ended() {
 		err = fault.Transient("the server ended the stream")
 	}
@@ -50,6 +59,16 @@ func stream(r *recording) error {
 		wire.EndReplication()
 	}
 	return err
+}
+
+// newSpool returns nil where large transactions are to come whole. A capture that
+// must stop at one would only learn so at its commit, after it had taken all of it.
+func newSpool(r *recording) *pgoutput.Spool {
+	f := r.follower
+	if f.source.wholeOnly || !r.writer.AllowsLarge() {
+		return nil
+	}
+	return pgoutput.NewSpool(f.recorder.Capture.Path, func(xids []uint32) (bool, error) { return f.session.AnyAborted(r.ctx, xids) })
 }
 
 func (s *streamer) keepalive() error {
@@ -112,7 +131,8 @@ func (s *streamer) checkPace() error {
 	if err := s.slot.checkPace(s.recording.ctx); err != nil {
 		return err
 	}
-	if wasBusy && !s.recording.writer.Spooled() && worthLeavingStream(s.recording) {
+	inLargeTransaction := s.recording.writer.Spooled() || s.reader.Spool != nil && !s.reader.Spool.Empty()
+	if wasBusy && !inLargeTransaction && worthLeavingStream(s.recording) {
 		return errFarBehind
 	}
 	return nil

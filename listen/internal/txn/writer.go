@@ -72,6 +72,9 @@ func (w *Writer) Spooled() bool { return w.open.spooled }
 // Unstored reports whether whole transactions wait for a commit.
 func (w *Writer) Unstored() bool { return w.unstored }
 
+// AllowsLarge reports whether a transaction may be of any size.
+func (w *Writer) AllowsLarge() bool { return w.allow.Has(AllowLarge) }
+
 // Add adds a change to the open transaction, or stops at one that needs --allow.
 func (w *Writer) Add(id ID, event *codec.Event) error {
 	open := &w.open
@@ -122,7 +125,7 @@ func (w *Writer) notify(event *codec.Event) error {
 
 // spool lets a large transaction go to disk in parts, after committing all that came before it.
 func (w *Writer) spool(over string) error {
-	if !w.allow.Has(AllowLarge) {
+	if !w.AllowsLarge() {
 		return w.allow.Stop(AllowLarge, fmt.Sprintf("transaction %d is large: it has %s", w.open.XID, over))
 	}
 	err := w.Commit()

@@ -1,0 +1,89 @@
+package listen_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+)
+
+// inParts is a source whose server sends a transaction of a few hundred rows in parts, except to the slot "witness".
+func inParts(t *testing.T, flags ...string) *source {
+	t.Helper()
+	s := alone(t, "logical_decoding_work_mem=64kB")
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)", "CREATE TABLE u (id int PRIMARY KEY)", external)
+	s.start(append(flags, "--allow", "all", "--stream-only")...)
+	s.copySlot("witness")
+	return s
+}
+
+func (s *source) wantAsSentWhole(events []cdctest.Event) {
+	s.t.Helper()
+	s.await("the server has sent parts", "stream_count > 0 FROM pg_stat_replication_slots WHERE slot_name = '"+s.slot+"'")
+	s.exec("ALTER DATABASE " + s.Name + " SET logical_decoding_work_mem = '1GB'")
+	s.wantAsStreamed(events, "witness")
+}
+
+func rows(table string, first, count int) string {
+	return fmt.Sprintf("INSERT INTO %s (id) SELECT generate_series(%d, %d)", table, first, first+count-1)
+}
+
+func TestTransactionsThatComeInPartsGiveTheEventsOfWholeOnes(t *testing.T) {
+	s := inParts(t)
+	first, second, doomed := s.Session(t), s.Session(t), s.Session(t)
+	first("BEGIN", rows("t", 1, 1500), "SAVEPOINT a", "SAVEPOINT b", rows("t", 2001, 1500), "RELEASE b", rows("t", 4001, 1500))
+	second("BEGIN", "SAVEPOINT a", rows("u", 1, 1500), "ALTER TABLE u ADD gone int", rows("u", 2001, 1500))
+	doomed("BEGIN", rows("t", 10001, 1500))
+	s.exec("INSERT INTO t VALUES (0, repeat('x', 100000))")
+	first("ROLLBACK TO a", rows("t", 2001, 1500), "UPDATE t SET id = -1 WHERE id = 0", "SAVEPOINT c", "DELETE FROM t WHERE id > 1000", "ROLLBACK TO c")
+	second("ROLLBACK TO a", rows("u", 5001, 1500), "TRUNCATE u", "ALTER TABLE u ADD kept int DEFAULT 1", rows("u", 7001, 1500), "COMMIT")
+	doomed("ROLLBACK")
+	first("COMMIT")
+	s.exec(rows("u", 9001, 1))
+
+	result := s.once("--verbose").Want(0)
+	equal(t, "events", len(result.Events()), 1+3001+3001+1)
+	equal(t, "it fell back on whole transactions", strings.Contains(result.Stderr, "in parts"), false)
+	s.wantAsSentWhole(result.Events())
+}
+
+// After a reconnection the server writes the earlier changes of an open transaction to its disk, and sends them from there.
+// PostgreSQL 15.20 then does not announce their rollback.
+func TestASavepointThatIsRolledBackAfterAReconnectionLeavesNoEvent(t *testing.T) {
+	s := inParts(t)
+	open := s.Session(t)
+	open("BEGIN", rows("t", 1, 1), "SAVEPOINT a", "SAVEPOINT b", rows("t", 1001, 9000), "RELEASE b")
+	s.exec(rows("u", 1, 1))
+	events := s.once().Want(0).Events()
+	s.awaitConfirmed(events[0].Position.EndLSN)
+	open(rows("t", 20001, 1500), "ROLLBACK TO a", rows("t", 2, 1), "COMMIT")
+
+	result := s.once().Want(0)
+	equal(t, "events", len(result.Events()), 2)
+	s.wantAsSentWhole(append(events, result.Events()...))
+}
+
+func TestAnExcludedValueDoesNotReachTheDiskInAPart(t *testing.T) {
+	s := inParts(t, "--exclude-column", "t.doc")
+	listener := s.follow()
+	s.Session(t)("BEGIN", "INSERT INTO t SELECT generate_series(1, 5000), 'a secret'")
+	s.exec(rows("u", 1, 1))
+	listener.Events(1)
+
+	// The spool has no name, so it is reached through the listener's descriptors.
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", listener.Pid()))
+	dbtest.Must(t, err)
+	var spooled []byte
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.Contains(target, "spool-") {
+			spooled, err = os.ReadFile(descriptor)
+			dbtest.Must(t, err)
+		}
+	}
+	equal(t, "parts were spooled", len(spooled) > 50_000, true)
+	equal(t, "the value is on the disk", strings.Contains(string(spooled), "a secret") || s.stored("a secret"), false)
+}
