@@ -35,6 +35,7 @@ import (
 	"cdc/internal/console"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 )
 
@@ -49,6 +50,8 @@ type Options struct {
 
 	// From is the source, if the caller can reach it. Settle then takes the values of its sequences.
 	From sqldb.DSN
+	// CopyAgain, if set, asks the source for a fresh copy of a table whose rows the destination has lost.
+	CopyAgain func(table schema.Name) error
 }
 
 // pace is how boldly an attempt writes. A batch that fails at one pace is rolled back and tried at the next.
@@ -65,8 +68,7 @@ const (
 type Destination struct {
 	dsn      sqldb.DSN
 	names    mapping
-	create   bool
-	retryFor time.Duration
+	opts     Options
 	identity codec.Source
 	session  *session // nil until the next attempt connects
 
@@ -107,7 +109,7 @@ func Open(ctx context.Context, opts Options) (*Destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Destination{dsn: dsn, names: names, create: opts.Create, retryFor: opts.RetryFor, hadRows: map[name]bool{}, sequences: sourceSequences{dsn: opts.From}}
+	d := &Destination{dsn: dsn, names: names, opts: opts, hadRows: map[name]bool{}, sequences: sourceSequences{dsn: opts.From}}
 	if err := d.connect(ctx); err != nil {
 		return nil, destinationFault(err)
 	}
@@ -116,12 +118,12 @@ func Open(ctx context.Context, opts Options) (*Destination, error) {
 
 // Store applies a batch, and returns once it is durable.
 func (d *Destination) Store(ctx context.Context, batch *destination.Batch) error {
-	return destinationFault(destination.Retry(ctx, d.retryFor, func() error { return d.apply(ctx, batch) }))
+	return destinationFault(destination.Retry(ctx, d.opts.RetryFor, func() error { return d.apply(ctx, batch) }))
 }
 
 // Settle sets the sequences of described tables, so that the copy can take over from its source.
 func (d *Destination) Settle(ctx context.Context) error {
-	return destinationFault(destination.Retry(ctx, d.retryFor, func() error {
+	return destinationFault(destination.Retry(ctx, d.opts.RetryFor, func() error {
 		return d.attempt(ctx, func(s *session) error { return s.setSequences(ctx, &d.sequences) })
 	}))
 }
@@ -164,7 +166,7 @@ func (d *Destination) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.session, err = newSession(ctx, pool, d.names, d.create, d.hadRows, &d.warnings); err != nil {
+	if d.session, err = newSession(ctx, pool, d.names, d.opts, d.hadRows, &d.warnings); err != nil {
 		_ = pool.Close()
 		return sqldb.Classify(err)
 	}

@@ -2,6 +2,9 @@ package apply_test
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -277,6 +280,28 @@ func TestAValueMayBeLargerThanAStatementUsuallyIs(t *testing.T) {
 		d.want("SELECT length(v) FROM t", "1", "1", "3145728")
 		if d.Engine == dbtest.MariaDB {
 			d.refuse(7, []string{d.Commit("insert", "t", "*id=4|v="+strings.Repeat("x", 16<<20))}, "key id=4", "max_allowed_packet")
+		}
+	})
+}
+
+func TestInterleavedChangesEndAsTheyWouldOneByOne(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		random, rows := rand.New(rand.NewPCG(1, 2)), map[int]string{}
+		for batch := range 3 {
+			var events []string
+			for i := range 400 {
+				id, operation := random.IntN(150), "insert"
+				if _, there := rows[id]; there {
+					operation = []string{"update", "delete"}[random.IntN(2)]
+				}
+				rows[id] = fmt.Sprintf("%d|%d.%d", id, batch, i)
+				events = append(events, d.Commit(operation, "t", fmt.Sprintf("*id=%d|v=%d.%d", id, batch, i)))
+				if operation == "delete" {
+					delete(rows, id)
+				}
+			}
+			d.apply(events...)
+			d.want("SELECT * FROM t", slices.Collect(maps.Values(rows))...)
 		}
 	})
 }

@@ -19,6 +19,8 @@ type destination struct {
 	t   *testing.T
 	cdc *cdctest.CDC
 	dsn string
+
+	identities int // of the models made so far
 }
 
 func newDestination(t *testing.T, db *dbtest.Database) *destination {

@@ -132,7 +132,9 @@ func (s *session) followDescription(ctx context.Context, e *destination.Event, r
 		return err
 	}
 	if described.Was != nil && !t.shown.Exists() && t.phase() == following {
-		s.warn("lost "+t.name.String(), fmt.Sprintf("%s was %s, which the destination lacks, so it has none of the older rows", t.name, described.Was), copyAgainHint(t))
+		if err := s.reportLoss(t, fmt.Sprintf("%s was %s, which the destination lacks, so it has none of the older rows", t.name, described.Was)); err != nil {
+			return err
+		}
 	}
 	if err := s.settle(ctx, t); err != nil {
 		return err
@@ -243,8 +245,7 @@ func (s *session) beginCopy(ctx context.Context, t *table, e *destination.Event)
 func (s *session) endCopy(ctx context.Context, t *table) error {
 	d := t.definition
 	if d.Phase == awaiting {
-		s.warn("no copy "+t.name.String(), fmt.Sprintf("%s waits for a copy that has not begun, and does not follow its source until then", t.name), copyAgainHint(t))
-		return nil
+		return s.reportLoss(t, fmt.Sprintf("%s waits for a copy that has not begun, and does not follow its source until then", t.name))
 	}
 	if t.isLoading() {
 		if err := s.finishLoading(ctx, t); err != nil {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -140,16 +141,10 @@ func cannotHold(c *engine.Column, text []byte, cause error) error {
 // misfit says how to make a column take a value that it has refused. A column of the stage follows the table's own.
 func misfit(designer engine.Designer, t *table, c *engine.Column, cause error) error {
 	refusal := fault.New(fault.Destination, "%w", cause)
-	in := t.shown
 	if t.phase() == staging {
-		in = t.stage
-		if staged := t.definition.Stage.linkNamed(c.Name); staged != nil && t.shown.Exists() {
-			if shown := t.shown.Column(t.definition.Shown.linkOf(staged.Source).Name); shown != nil {
-				in, c = t.shown, shown
-			}
-		}
+		c = cmp.Or(t.shownFor(c), c)
 	}
-	if widening := designer.Widening(in, c); widening != "" {
+	if widening := designer.Widening(t.shown, c); widening != "" {
 		return refusal.Hint("nothing is lost, and the batch stays pending; to let the column take any value: %s", widening)
 	}
 	return refusal.Hint("nothing is lost, and the batch stays pending; give the column %s of %s a type that holds the value, and run the same command again", c.Name, t.name)

@@ -128,6 +128,7 @@ func (s *session) bind(t *table, source codec.Source, shape *destination.Shape) 
 		sourceType := engine.TypeOfRow(sent.TypeID)
 		if described := t.described(sent); described != nil {
 			sourceType = engine.TypeOf(described)
+			sourceType.Same = source.Type == s.db.identity.Type && described.Type == c.Declared && !c.IsNamedType
 			linked := l.linkOf(sent.Name)
 			mayAlter := linked != nil && linked.Made && c.Enum == "" || c.Enum != "" && !isSameDatabase(source, s.db.identity)
 			if described.Base.Name == string(schema.Enum) && c.Labels != nil && s.create && mayAlter {

@@ -27,19 +27,12 @@ func asideName(name string, n int) string {
 // followRename brings the table that a schema event tells of from its former name to t.
 // Names that are swapped come in any order, so a table that is still in the way is parked under a third name until its own event.
 func (s *session) followRename(ctx context.Context, e *destination.Event, former, t *table) error {
-	identity := e.Description.Identity
-	if d := t.definition; d != nil && (d.MovedBy == string(e.ID) || identity != "" && d.Description.Identity == identity) || former == nil {
-		former = t // it is there already
+	from, err := s.findRenamed(ctx, e, former, t)
+	if err != nil {
+		return err
 	}
-	from := t
-	if former != t {
-		var err error
-		if from, err = s.findRenamed(ctx, e, former); err != nil {
-			return err
-		}
-	}
-	if from == nil {
-		return s.books.hold(ctx, t)
+	if err := s.books.hold(ctx, t); err != nil || from == nil {
+		return err
 	}
 	if from == t {
 		t.progress.passClaim(originOf(formerTable(e)))
@@ -75,10 +68,20 @@ func (p *progress) passClaim(former origin) {
 }
 
 // findRenamed finds the table that had the name former, or returns nil if the destination does not have it.
-func (s *session) findRenamed(ctx context.Context, e *destination.Event, former *table) (*table, error) {
+func (s *session) findRenamed(ctx context.Context, e *destination.Event, former, t *table) (*table, error) {
+	if former == nil {
+		return nil, nil
+	}
 	identity := e.Description.Identity
-	if parked, err := s.findParked(ctx, former, identity); err != nil || parked != nil {
-		return parked, err
+	parked, err := s.findParked(ctx, former, identity)
+	if err != nil {
+		return nil, err
+	}
+	if d := t.definition; former == t || d != nil && (d.MovedBy == string(e.ID) || identity != "" && d.Description.Identity == identity) {
+		return t, nil // it is there already
+	}
+	if parked != nil {
+		return parked, nil
 	}
 	switch d := former.definition; {
 	case d == nil && len(former.progress.Streams) == 0:
@@ -97,7 +100,7 @@ func (s *session) findRenamed(ctx context.Context, e *destination.Event, former 
 func (s *session) findParked(ctx context.Context, t *table, identity string) (*table, error) {
 	for _, n := range slices.Backward(t.progress.Parked) {
 		parked := s.tableNamed(n)
-		if err := s.books.hold(ctx, parked); err != nil {
+		if err := s.holdSettled(ctx, parked, t); err != nil {
 			return nil, err
 		}
 		if d := parked.definition; d != nil && !d.Gone && d.isOf(identity) && parked.shown.Exists() {

@@ -19,11 +19,12 @@ import (
 // reshaper brings the columns and the key of one table, or of its stage, to what its layout says.
 // Each step looks at the catalog first, and notes in the layout what it is about to do wherever the catalog could not tell afterwards.
 type reshaper struct {
-	db     *database
-	books  *books
-	warn   func(topic, message string, hints ...string)
-	table  *table
-	layout *layout
+	db         *database
+	books      *books
+	warn       func(topic, message string, hints ...string)
+	reportLoss func(t *table, message string) error
+	table      *table
+	layout     *layout
 
 	described *schema.Description
 	types     []string // for each described column
@@ -38,7 +39,7 @@ func (s *session) reshaper(ctx context.Context, t *table, l *layout) (*reshaper,
 	if err != nil {
 		return nil, err
 	}
-	r := &reshaper{db: s.db, books: s.books, warn: s.warn, table: t, layout: l, described: d.Description, types: types, mayAlter: s.create}
+	r := &reshaper{db: s.db, books: s.books, warn: s.warn, reportLoss: s.reportLoss, table: t, layout: l, described: d.Description, types: types, mayAlter: s.create}
 	r.replacing = d.Phase == awaiting || d.Phase == merging
 	return r, r.checkNames(s.oneColumnForTwo)
 }
@@ -118,8 +119,10 @@ func (r *reshaper) createTable(ctx context.Context) error {
 	if !r.mayAlter {
 		return fault.New(fault.Destination, "the destination has no table %s", t.name).Hint("add --create")
 	}
-	if l.Ready && t.definition.Described && t.phase() == following {
-		r.warn("lost "+t.name.String(), fmt.Sprintf("%s was dropped, and is made again without its rows", t.name), copyAgainHint(t))
+	if l.Ready && t.definition.Described && (t.phase() == following || t.phase() == filling) {
+		if err := r.reportLoss(t, fmt.Sprintf("%s was dropped, and is made again without its rows", t.name)); err != nil {
+			return err
+		}
 	}
 	seed, err := r.findSeed(ctx)
 	if err != nil {
@@ -157,7 +160,7 @@ const swapWindow = 10 * time.Minute
 // findSeed returns the table that this one is swapped in for. Readers of the name get its rows until the new table's copy has ended.
 func (r *reshaper) findSeed(ctx context.Context) (*engine.Table, error) {
 	p := r.table.progress
-	if r.isStage() || r.table.phase() != awaiting || p.MovedTo == nil || time.Since(p.MovedAt) > swapWindow {
+	if r.isStage() || r.table.phase() != awaiting && r.table.phase() != staging || p.MovedTo == nil || time.Since(p.MovedAt) > swapWindow {
 		return nil, nil
 	}
 	seed, err := r.db.describe(ctx, *p.MovedTo)
@@ -225,14 +228,16 @@ func (r *reshaper) typesToBe() []string {
 	return types
 }
 
-// isAsMade reports whether a column is cdc's and has the type that cdc gave it. One that the user has retyped is left so.
+// isAsMade reports whether a column is cdc's and has the type that cdc gave it. One that the user has retyped is left so,
+// but not in a stage, whose types must be the table's.
 func (r *reshaper) isAsMade(l *link, c *engine.Column) bool {
-	return r.mayAlter && l.Made && (c.Declared == l.Declared || c.Outdated)
+	return r.mayAlter && l.Made && (c.Declared == l.Declared || c.Outdated || r.isStage())
 }
 
 func (r *reshaper) retype(ctx context.Context, l *link, wanted string) error {
 	c := r.column(l)
-	if !l.Made || !r.mayAlter || wanted == l.Type && (!c.Outdated || wanted == c.Twin) {
+	isStale := c.Outdated && wanted != c.Twin || r.isStage() && c.Declared != l.Declared
+	if !l.Made || !r.mayAlter || wanted == l.Type && !isStale {
 		return nil
 	}
 	if r.isAsMade(l, c) {

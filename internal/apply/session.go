@@ -17,19 +17,20 @@ const maxAlterations = 100
 
 // session is one connection to the destination, and what is known of its tables. After an error it is of no further use.
 type session struct {
-	pool     *sqldb.DB
-	db       *database
-	books    *books
-	writer   *writer
-	create   bool
-	warnings *console.Warnings
+	pool      *sqldb.DB
+	db        *database
+	books     *books
+	writer    *writer
+	create    bool
+	copyAgain func(name) error // may be nil
+	warnings  *console.Warnings
 
 	routes       map[*destination.Table]route
 	tables       map[name]*table
 	metDescribed bool // a table that has had a schema event
 }
 
-func newSession(ctx context.Context, pool *sqldb.DB, names mapping, create bool, hadRows map[name]bool, warnings *console.Warnings) (*session, error) {
+func newSession(ctx context.Context, pool *sqldb.DB, names mapping, opts Options, hadRows map[name]bool, warnings *console.Warnings) (*session, error) {
 	db, err := openDatabase(ctx, pool, names)
 	if err != nil {
 		return nil, err
@@ -40,9 +41,9 @@ func newSession(ctx context.Context, pool *sqldb.DB, names mapping, create bool,
 		return nil, err
 	}
 	return &session{
-		pool: pool, db: db, create: create, warnings: warnings,
-		books:  &books{db: db, traits: traits, create: create, kept: map[string]bool{}},
-		writer: newWriter(db.engine, hadRows),
+		pool: pool, db: db, create: opts.Create, copyAgain: opts.CopyAgain, warnings: warnings,
+		books:  &books{db: db, traits: traits, create: opts.Create, kept: map[string]bool{}},
+		writer: newWriter(db.engine, hadRows, !traits.ChecksForeignKeys),
 		routes: map[*destination.Table]route{}, tables: map[name]*table{},
 	}, nil
 }
@@ -56,6 +57,16 @@ func (s *session) close() {
 // warn gives a warning once for each topic, when what it tells of has been committed.
 func (s *session) warn(topic, message string, hints ...string) {
 	s.books.say(func() { s.warnings.OnceAbout(topic, message, hints...) })
+}
+
+// reportLoss tells that a table lacks rows which only a fresh copy can bring. If it can, it asks for one, before the loss is committed.
+func (s *session) reportLoss(t *table, message string) error {
+	if s.copyAgain == nil {
+		s.warn("lost "+t.name.String(), message, copyAgainHint(t))
+		return nil
+	}
+	s.warn("lost "+t.name.String(), message+"; it will be copied again")
+	return s.copyAgain(t.definition.Source.name())
 }
 
 // apply makes one attempt at a batch.

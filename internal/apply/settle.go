@@ -18,7 +18,9 @@ func (s *session) settle(ctx context.Context, t *table) error {
 	d := t.definition
 	if (d.Phase == staging || d.Phase == merging) && d.Stage.Ready && !t.stage.Exists() {
 		d.Phase = awaiting
-		s.warn("no copy "+t.name.String(), fmt.Sprintf("%s was dropped while it held a copy for %s, which does not follow its source until it is copied again", d.StageName, t.name), copyAgainHint(t))
+		if err := s.reportLoss(t, fmt.Sprintf("%s was dropped while it held a copy for %s, which so does not follow its source", d.StageName, t.name)); err != nil {
+			return err
+		}
 	}
 	var err error
 	switch {
@@ -62,7 +64,7 @@ func (s *session) reshapeStage(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	if !s.create {
+	if !s.create || !t.shown.Exists() {
 		if err := shown.reshape(ctx); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -58,6 +59,18 @@ func (t *table) written() (*engine.Table, *layout) {
 		return t.stage, t.definition.Stage
 	}
 	return t.shown, t.definition.Shown
+}
+
+// shownFor returns the table's column for one of its stage, or nil if it has yet to get one.
+func (t *table) shownFor(staged *engine.Column) *engine.Column {
+	l := t.definition.Stage.linkNamed(staged.Name)
+	if l == nil || !t.shown.Exists() {
+		return nil
+	}
+	if found := t.shown.Catalog.Column(cmp.Or(t.definition.Shown.linkOf(l.Source).Name, staged.Name)); found != nil {
+		return t.shown.Column(found.Name)
+	}
+	return nil
 }
 
 // isLoading reports whether copied rows go to a table that has yet to get its key.

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/apply/internal/engine"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
@@ -21,20 +23,23 @@ type writer struct {
 	plan    plan
 	hadRows map[name]bool // tables where a row that was taken to be new was not
 
-	runOfKey map[uint64]int // from a key's hash to the latest run that has it
-	runs     int
-	identity []byte
+	mayReorder bool // no foreign key is checked
+
+	stretchOfKey map[uint64]int // from a key's hash to the latest stretch that has it
+	stretches    int
+	run          []engine.Change
+	identity     []byte
 }
 
-func newWriter(e engine.Engine, hadRows map[name]bool) *writer {
-	return &writer{engine: e, plan: plan{designer: e}, hadRows: hadRows, runOfKey: map[uint64]int{}}
+func newWriter(e engine.Engine, hadRows map[name]bool, mayReorder bool) *writer {
+	return &writer{engine: e, plan: plan{designer: e}, hadRows: hadRows, mayReorder: mayReorder, stretchOfKey: map[uint64]int{}}
 }
 
 // write calls gap with each change that may have left its table other than the source's.
 func (w *writer) write(ctx context.Context, events []admitted, pace pace, gap func(*table, *engine.Change)) error {
 	for len(events) > 0 {
 		w.plan.reset()
-		clear(w.runOfKey)
+		clear(w.stretchOfKey)
 		for ; len(events) > 0 && len(w.plan.cells) < maxPlannedCells; events = events[1:] {
 			if err := w.plan.add(events[0]); err != nil {
 				return blame(events[0].event, err)
@@ -67,8 +72,8 @@ func (w *writer) writePlan(ctx context.Context, pace pace) error {
 		return nil
 	}
 	for len(changes) > 0 {
-		length := w.runLength(changes)
-		if err := w.writeRun(ctx, changes[:length], pace); err != nil {
+		length := w.stretchLength(changes, w.mayReorder)
+		if err := w.writeStretch(ctx, changes[:length], pace); err != nil {
 			return err
 		}
 		changes = changes[length:]
@@ -89,7 +94,7 @@ func (w *writer) writeRun(ctx context.Context, run []engine.Change, pace pace) e
 			w.hadRows[first.Table.Name] = true
 		}
 		return err
-	case len(run) > 1:
+	case canJoinRun(first):
 		return w.engine.Remove(ctx, run)
 	default:
 		return w.engine.Write(ctx, first)
@@ -100,27 +105,52 @@ func canJoinRun(c *engine.Change) bool {
 	return c.Action == engine.Insert && c.Whole || c.Action == engine.Remove && !c.Keyless
 }
 
-// runLength counts the leading changes that one statement can make.
-func (w *writer) runLength(changes []engine.Change) int {
+// stretchLength counts the leading changes that are whole inserts or deletes by key, of one table and of different rows.
+// Unless mixed, they must all do the same.
+func (w *writer) stretchLength(changes []engine.Change, mixed bool) int {
 	first := &changes[0]
 	if !canJoinRun(first) {
 		return 1
 	}
-	w.runs++
+	w.stretches++
+	var inserted *destination.Shape
 	for i := range changes {
 		c := &changes[i]
-		if !canJoinRun(c) || c.Action != first.Action || c.Table != first.Table ||
-			c.Event.After.Shape != first.Event.After.Shape || c.Event.Key().Shape != first.Event.Key().Shape {
+		if !canJoinRun(c) || c.Table != first.Table || c.Event.Key().Shape != first.Event.Key().Shape || c.Action != first.Action && !mixed {
 			return i
 		}
-		if c.Action == engine.Insert && !c.Keyless {
-			w.identity = c.Event.Key().AppendIdentity(w.identity[:0])
-			hash := xxhash.Sum64(w.identity)
-			if w.runOfKey[hash] == w.runs {
+		if c.Action == engine.Insert {
+			if inserted = cmp.Or(inserted, c.Event.After.Shape); c.Event.After.Shape != inserted {
 				return i
 			}
-			w.runOfKey[hash] = w.runs
+		}
+		if !c.Keyless {
+			w.identity = c.Event.Key().AppendIdentity(w.identity[:0])
+			hash := xxhash.Sum64(w.identity)
+			if w.stretchOfKey[hash] == w.stretches {
+				return i
+			}
+			w.stretchOfKey[hash] = w.stretches
 		}
 	}
 	return len(changes)
+}
+
+// writeStretch writes the deletes as one run and then the inserts as another. As they are of different rows, their order does not matter.
+func (w *writer) writeStretch(ctx context.Context, stretch []engine.Change, pace pace) error {
+	if !slices.ContainsFunc(stretch, func(c engine.Change) bool { return c.Action != stretch[0].Action }) {
+		return w.writeRun(ctx, stretch, pace)
+	}
+	for _, action := range [...]engine.Action{engine.Remove, engine.Insert} {
+		w.run = w.run[:0]
+		for i := range stretch {
+			if stretch[i].Action == action {
+				w.run = append(w.run, stretch[i])
+			}
+		}
+		if err := w.writeRun(ctx, w.run, pace); err != nil {
+			return err
+		}
+	}
+	return nil
 }

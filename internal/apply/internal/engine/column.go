@@ -53,6 +53,7 @@ type Rules struct {
 	BytesAsHex    bool // bytes are sent as \x and hex digits
 	StripsPadding bool // a CHAR loses the spaces at its end
 	CutsToBytes   bool // text that is over a limit in bytes is cut without an error
+	TakesEvents   bool // an event spells a value of this engine's as the engine reads it
 	Money         sqldb.MoneyScale
 }
 
@@ -128,6 +129,7 @@ func (c *Column) SetLimits(declared string, kinds map[string]Kind, timeScale int
 type SourceType struct {
 	ID    uint32 // PostgreSQL's OID, behind any domain if a description has told of it; of an array, its elements'
 	Array bool
+	Same  bool // the column has this very type, limits and all, on the same engine
 }
 
 // FirstCustomType is the lowest OID of an enum or a domain. A row does not say what is behind such a type.
@@ -141,11 +143,11 @@ const moneyArrayOID = 791
 func TypeOfRow(typeID uint32) SourceType {
 	if known, ok := builtInTypes.TypeForOID(typeID); ok {
 		if array, ok := known.Codec.(*pgtype.ArrayCodec); ok {
-			return SourceType{array.ElementType.OID, true}
+			return SourceType{ID: array.ElementType.OID, Array: true}
 		}
 	}
 	if typeID == moneyArrayOID {
-		return SourceType{sqldb.MoneyOID, true}
+		return SourceType{ID: sqldb.MoneyOID, Array: true}
 	}
 	return SourceType{ID: typeID}
 }
@@ -156,9 +158,9 @@ func TypeOf(c *schema.Column) SourceType {
 	case c.Base.Name == "":
 		return TypeOfRow(c.TypeID)
 	case c.Base.TypeID >= FirstCustomType:
-		return SourceType{pgtype.TextOID, c.Array}
+		return SourceType{ID: pgtype.TextOID, Array: c.Array}
 	}
-	return SourceType{c.Base.TypeID, c.Array}
+	return SourceType{ID: c.Base.TypeID, Array: c.Array}
 }
 
 // Scalar is the type of the value as a whole, which for an array is text.

@@ -85,7 +85,7 @@ type Designer interface {
 
 	// FollowSequence makes a column's sequence count on from the highest of its values and floor. With mayCreate, a column without one gets it.
 	FollowSequence(ctx context.Context, t *Table, c *Column, floor int64, mayCreate bool) error
-	// Widening is the statement after which c holds any value, or is empty if the engine has none.
+	// Widening is the statement after which t has a column c that holds any value, or is empty if the engine has none.
 	Widening(t *Table, c *Column) string
 }
 

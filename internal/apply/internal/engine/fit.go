@@ -41,6 +41,9 @@ var (
 // Convert respells the source's text for the column, by the source's type.
 // It refuses what the server would round, cut or guess at without an error.
 func (c *Column) Convert(text []byte, from SourceType) (Cell, error) {
+	if from.Same && c.Rules.TakesEvents && c.Kind != MoneyKind {
+		return Cell{c, AsText, text}, nil
+	}
 	if c.Rules.NoZeroByte && c.Kind != BytesKind && bytes.IndexByte(text, 0) >= 0 {
 		return Cell{}, errors.New("PostgreSQL has no zero byte in text")
 	}

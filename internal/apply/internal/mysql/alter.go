@@ -100,9 +100,11 @@ func (m *Engine) FollowSequence(context.Context, *engine.Table, *engine.Column, 
 }
 
 func (m *Engine) Widening(t *engine.Table, c *engine.Column) string {
-	if slices.Contains(t.Catalog.Key, c.Name) {
+	verb, wide := " MODIFY ", choice{isBytes: c.Kind == engine.BytesKind}
+	if t.Column(c.Name) == nil {
+		verb = " ADD COLUMN "
+	} else if slices.Contains(t.Catalog.Key, c.Name) {
 		return ""
 	}
-	wide := choice{isBytes: c.Kind == engine.BytesKind}
-	return "ALTER TABLE " + t.Quoted + " MODIFY " + c.Quoted + " " + strings.ToUpper(wide.String())
+	return "ALTER TABLE " + t.Quoted + verb + c.Quoted + " " + strings.ToUpper(wide.String())
 }

@@ -19,6 +19,8 @@ import (
 const (
 	// statementBytes is the size at which a statement or the queue is sent, well below any max_allowed_packet in use.
 	statementBytes = 256 << 10
+	// minPlainRows is where a plain INSERT saves enough to be worth a second attempt if it fails.
+	minPlainRows = 50
 	// valueOutOfRange is the error that the guard of an upsert raises.
 	valueOutOfRange = 1690
 )
@@ -79,15 +81,22 @@ func (m *Engine) Write(ctx context.Context, c *engine.Change) error {
 	return m.endStatement(ctx, c)
 }
 
-func (m *Engine) Insert(ctx context.Context, run []engine.Change, _ bool) error {
-	first := &run[0]
-	return m.writeList(ctx, run, "INSERT INTO "+first.Table.Quoted+" ("+engine.ColumnList(first.Set)+") VALUES ", ",", onDuplicateKey(first), func(c *engine.Change) {
+func (m *Engine) Insert(ctx context.Context, run []engine.Change, assumeNew bool) error {
+	first, upsert := &run[0], ""
+	if !assumeNew || len(run) < minPlainRows {
+		upsert = onDuplicateKey(first)
+	}
+	err := m.writeList(ctx, run, "INSERT INTO "+first.Table.Quoted+" ("+engine.ColumnList(first.Set)+") VALUES ", ",", upsert, func(c *engine.Change) {
 		separator := byte('(')
 		for _, value := range c.Set {
 			m.queue, separator = appendLiteral(append(m.queue, separator), value), ','
 		}
 		m.queue = append(m.queue, ')')
 	})
+	if err != nil || upsert != "" || first.Keyless {
+		return err
+	}
+	return m.Flush(ctx) // so that the caller learns here whether the rows were new
 }
 
 // onDuplicateKey turns an INSERT into an upsert. MySQL would also overwrite a row that shares any other unique value,
@@ -103,8 +112,16 @@ func onDuplicateKey(c *engine.Change) string {
 		}
 		return has + " <=> " + sent
 	})
-	return fmt.Sprintf(" ON DUPLICATE KEY UPDATE %[1]s = IF(~0 + (NOT (%s)), %[1]s, %[1]s), %[3]s", c.Set[0].Column.Quoted, sameKey,
-		engine.Joined(c.Set, ", ", func(value engine.Cell) string { return value.Column.Quoted + " = VALUES(" + value.Column.Quoted + ")" }))
+	assign := func(value engine.Cell) string {
+		return ", " + value.Column.Quoted + " = VALUES(" + value.Column.Quoted + ")"
+	}
+	first, rest := c.Set[0].Column, c.Set
+	guarded := first.Quoted // which a plain assignment follows, since IF may change a value's type
+	if first.Kind == engine.TextKind || first.Kind == engine.BytesKind || first.Kind == engine.JSONKind {
+		// When a long value is assigned twice and keeps its length, MariaDB finds the row unchanged and does not write it.
+		guarded, rest = "VALUES("+first.Quoted+")", c.Set[1:]
+	}
+	return fmt.Sprintf(" ON DUPLICATE KEY UPDATE %s = IF(~0 + (NOT (%s)), %s, %[3]s)%s", first.Quoted, sameKey, guarded, engine.Joined(rest, "", assign))
 }
 
 func (m *Engine) Remove(ctx context.Context, run []engine.Change) error {

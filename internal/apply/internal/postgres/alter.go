@@ -124,9 +124,12 @@ func (p *Engine) uniqueName(ctx context.Context, prefix string) (name string, er
 }
 
 func (p *Engine) Widening(t *engine.Table, c *engine.Column) string {
-	alter := "ALTER TABLE " + t.Quoted + " ALTER " + c.Quoted
+	wide, using := "text", ""
 	if c.Kind == engine.TextKind && c.Length == 0 && !c.Array {
-		return alter + " TYPE bytea USING convert_to(" + c.Quoted + ", 'UTF8')" // only a zero byte does not fit text
+		wide, using = "bytea", " USING convert_to("+c.Quoted+", 'UTF8')" // only a zero byte does not fit text
 	}
-	return alter + " TYPE text"
+	if t.Column(c.Name) == nil {
+		return "ALTER TABLE " + t.Quoted + " ADD COLUMN " + c.Quoted + " " + wide
+	}
+	return "ALTER TABLE " + t.Quoted + " ALTER " + c.Quoted + " TYPE " + wide + using
 }

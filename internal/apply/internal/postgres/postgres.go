@@ -50,7 +50,7 @@ type Engine struct {
 func New(db *sqldb.DB, conn *sql.Conn) (engine.Engine, error) {
 	p := &Engine{db: db, conn: conn, prepared: map[string]string{}, queue: &pgconn.Batch{}}
 	p.typeNames, p.builtIn = map[uint32]string{}, map[string]bool{}
-	p.rules = engine.Rules{NoZeroByte: true, NoZeroDate: true, BytesAsHex: true, CutsToBytes: true}
+	p.rules = engine.Rules{NoZeroByte: true, NoZeroDate: true, BytesAsHex: true, CutsToBytes: true, TakesEvents: true}
 	return p, p.withConn(func(conn *pgconn.PgConn) error {
 		p.rules.Money = sqldb.MoneyScaleOf(conn)
 		return nil

@@ -103,14 +103,14 @@ func (p *Engine) Insert(ctx context.Context, run []engine.Change, assumeNew bool
 }
 
 func (p *Engine) Remove(ctx context.Context, run []engine.Change) error {
-	if key := run[0].Where; len(key) == 1 && !key[0].Column.Array {
+	if key := run[0].Where; len(key) == 1 && !key[0].Column.Array && len(run) > 1 {
 		p.buffer = p.buffer[:0]
 		p.addArray(run, func(c *engine.Change) *engine.Cell { return &c.Where[0] })
 		statement := fmt.Sprintf("DELETE FROM %s WHERE %s (ARRAY(SELECT unnest($1::text[])::%s))", run[0].Table.Alone, key[0].Column.Is("ANY"), key[0].Column.Cast)
 		return p.enqueue(ctx, statement, pgtype.BinaryFormatCode, nil)
 	}
 	for i := range run {
-		if err := p.Write(ctx, &run[i]); err != nil {
+		if err := p.enqueue(ctx, engine.StatementFor(p, &run[i]), pgtype.TextFormatCode, nil); err != nil {
 			return err
 		}
 	}

@@ -42,13 +42,19 @@ func (s *Engine) DropColumn(ctx context.Context, t *engine.Table, c *engine.Colu
 func (s *Engine) Retype(ctx context.Context, t *engine.Table, c *engine.Column, columnType string, blank bool) error {
 	value := c.Quoted
 	var digits, scale int
+	retyped := s.NewColumn(c.Name, columnType)
 	_, notDecimal := fmt.Sscanf(c.Declared, "DECIMAL(%d,%d)", &digits, &scale)
 	switch {
 	case blank:
 		value = "NULL"
-	case notDecimal == nil && s.NewColumn("", columnType).Kind == engine.TextAffinity:
+	case notDecimal == nil && retyped.Kind == engine.TextAffinity:
 		// Rows are found by this text, so it must be the source's: 9.90, and not 9.9.
 		value = fmt.Sprintf("iif(typeof(%[1]s) IN ('integer', 'real'), format('%%.%[2]df', %[1]s), %[1]s)", c.Quoted, scale)
+	case c.Kind == engine.TextAffinity && retyped.Mixed:
+		// Likewise a short decimal must now be the number that later changes will look for.
+		digits := fmt.Sprintf("ltrim(replace(iif(instr(%[1]s, '.'), rtrim(%[1]s, '0'), %[1]s), '.', ''), '-0')", c.Quoted)
+		value = fmt.Sprintf("iif(%[1]s NOT GLOB '*[^0-9.-]*' AND (length(%s) <= %d OR CAST(%[1]s + 0 AS TEXT) = %[1]s AND NOT instr(%[1]s, '.')), %[1]s + 0, %[1]s)",
+			c.Quoted, digits, engine.MaxFloatDigits)
 	}
 	err := s.rebuild(ctx, t, map[*engine.Column]string{c: value}, func(parts []string) []string {
 		place := slices.Index(t.Columns, c)
