@@ -6,149 +6,140 @@ import (
 	"time"
 
 	"cdc/codec"
-	"cdc/internal/capture"
-	"cdc/internal/sqldb"
+	"cdc/internal/scan"
+	"cdc/poll/internal/ledger"
+	"cdc/poll/internal/window"
 )
 
-// recentRows is how many of the newest rows are cheap enough to read again in every --once run.
-const recentRows = 2000
-
-// planCopy fixes where a copy ends and where following begins. Whatever is written from now on lies beyond the head, or in an open span.
+// copier copies a table in key order.
 //
-// A transaction that is open now can commit anywhere below the head, so the whole table is read a second time.
-// For that the newest rows get entries in the ledger, and the rest only chunks.
-func (p *poller) planCopy(ctx context.Context, snapshot bool) (err error) {
-	state, plan := p.state, &copyPlan{Snapshot: snapshot, Again: true, Expected: p.expectedRows(ctx)}
-	state.Copy, state.Floor, state.Spans, state.Ahead, state.Given, state.Storage = plan, nil, nil, ahead{}, false, p.shape.storage
-	p.run.goal = nil
-	p.ledger.removeChunks()
-	if p.shape.hasCursor() {
-		if err := p.planSpans(ctx); err != nil {
+// A transaction that is open when a copy begins can commit anywhere below the head, so the whole table is read a second time.
+// To tell then what has gone out, the newest rows get entries in the ledger, and the rest only chunks, which are far smaller.
+type copier struct {
+	env    *environment
+	shape  *shape
+	state  *state
+	sender *sender
+
+	walk  *scan.Walk
+	chunk ledger.Chunk // of the page in hand
+}
+
+// plan fixes where the copy that is owed ends and where following begins.
+// Whatever is written from now on lies beyond the head, or in an open span.
+func (c *copier) plan(ctx context.Context) (err error) {
+	rows, state := c.shape.rows, c.state
+	plan := &copyPlan{copyOrder: *state.Owed, Expected: c.env.engine.expectedRows(ctx, rows)}
+	var head, older scan.Position
+	if c.shape.hasCursor() {
+		if head, older, err = c.readCursors(ctx); err != nil {
 			return err
 		}
 	}
-	if plan.Through, err = p.last(ctx, query{order: p.shape.byKey}); err != nil {
+	if plan.Through, err = rows.Last(ctx, scan.Query{Order: rows.ByKey}); err != nil {
 		return err
 	}
-	state.TopKey = plan.Through
-	if last := p.filling(); last != nil && last.Copied && plan.Through != nil && !p.shape.isKey[p.shape.cursor().index] {
+
+	var bulk scan.Position
+	if older != nil {
+		plan.Recent, bulk = older[:1], older[:1]
+	}
+	if older != nil && c.shape.compare(older[0], head[0]) == 0 {
 		// Rows that tie with the head go into chunks, where a poll does not look, so the head must lie past all that the copy can meet.
-		last.Top = slices.Concat(last.Top[:1], plan.Through)
-		state.Head = last.Top
+		if plan.Through != nil && !rows.IsKey(c.shape.cursor().Index) {
+			head = slices.Concat(head[:1], plan.Through)
+		}
+		bulk = head
 	}
+	state.Reopen(bulk, head)
+	state.Owed, state.Copy, state.Ahead = nil, plan, ahead{}
+	state.TopKey, state.Storage = plan.Through, c.shape.look.storage
+	c.sender.book.RemoveChunks()
+	c.walk = nil
 	return nil
 }
 
-// expectedRows is an estimate for the progress bar, or zero.
-func (p *poller) expectedRows(ctx context.Context) int64 {
-	rows := p.shape.described.Rows
-	if name := p.shape.quotedName; p.db.Driver == sqldb.SQLite {
-		// SQLite keeps none. A view has no rowid, and stays without one.
-		_ = p.queryRow(ctx, statement{text: "SELECT (SELECT max(rowid) FROM " + name + ") - (SELECT min(rowid) FROM " + name + ") + 1"}, &rows)
+// readCursors returns the newest row's position, and that of the highest row that is not among the recent ones.
+func (c *copier) readCursors(ctx context.Context) (head, older scan.Position, err error) {
+	rows := c.shape.rows
+	now, err := c.env.surveyor(c.shape).survey(ctx, &window.Window{Head: c.state.Head})
+	if err == nil && now.newest != nil {
+		older, err = rows.Last(ctx, scan.Query{Order: rows.ByCursor, Through: now.newest, Offset: recentRows})
 	}
-	return max(rows, 0)
+	if err == nil {
+		err = takeLandmarks(ctx, c.sender, now.newest)
+	}
+	return now.newest, older, err
 }
 
-func (p *poller) planSpans(ctx context.Context) error {
-	view, err := p.survey(ctx)
-	if err != nil {
-		return err
-	}
-	if err := p.moveHead(ctx, view.newest); err != nil || view.newest == nil {
-		return err
-	}
-	older, err := p.last(ctx, query{order: p.shape.byCursor, through: view.newest, offset: recentRows})
-	if err != nil {
-		return err
-	}
-	open := func(top position, copied bool) {
-		p.state.Filling++
-		p.state.Spans = append(p.state.Spans, &span{Number: p.state.Filling, Top: top, Copied: copied})
-	}
-	switch {
-	case older == nil:
-		open(view.newest, false)
-		return nil
-	case p.compare(older[0], view.newest[0]) == 0:
-		open(view.newest, true)
-	default:
-		open(older[:1], true)
-		open(view.newest, false)
-	}
-	p.state.Copy.Recent = older[:1]
-	return nil
-}
-
-func (p *poller) copyTable(ctx context.Context) error {
-	plan := p.state.Copy
-	var copied chunk
-	copyRows := eachRow(func(r row) error { return p.copyRow(r, &copied) })
+// copyRows goes on with the copy, and reports whether all rows are out.
+func (c *copier) copyRows(ctx context.Context, deadline time.Time) (done bool, err error) {
+	rows, plan := c.shape.rows, c.state.Copy
 	if plan.Through != nil {
-		err := p.scan(ctx, query{order: p.shape.byKey, after: plan.After, through: plan.Through}, nil, func(rows *page) error {
-			if err := copyRows(rows); err != nil {
-				return err
-			}
-			plan.After, plan.Rows = rows.last().positionIn(p.shape.byKey), plan.Rows+int64(rows.len())
-			if copied.through = plan.After; len(copied.fingerprints) > 0 {
-				p.ledger.addChunk(plan.Rows, copied)
-			}
-			copied.fingerprints = copied.fingerprints[:0]
-			return nil
-		})
-		if err != nil {
-			return err
+		if c.walk == nil {
+			c.walk = rows.Walk(scan.Query{Order: rows.ByKey, After: plan.After, Through: plan.Through, Limit: c.env.rules.pageSize})
+		}
+		if done, err = c.sender.walk(ctx, c.walk, deadline, c.copyPage); !done {
+			return false, err
 		}
 	}
 	// The landmarks must be as they were delivered, not as they were when the copy began.
-	if err := p.moveHead(ctx, p.state.Head); err != nil {
-		return err
+	if err := takeLandmarks(ctx, c.sender, c.state.Head); err != nil {
+		return false, err
 	}
-	for _, span := range p.state.Spans {
-		span.OpenedAt, span.SeenAt = time.Now(), time.Now()
-	}
-	// A copy into an empty ledger is as good as a reconcile. Any other must be followed by one, to find what is gone.
-	p.state.Copy, p.state.ReconciledAt, p.run.reconciled = nil, time.Time{}, !plan.Again
-	if p.state.Complete && !plan.Again {
-		p.state.ReconciledAt = time.Now()
-	}
-	p.recorder.Update(func(report *capture.Report) {
-		report.Task = nil
-		report.Copies = []capture.Copy{{Schema: p.settings.Schema, Table: p.settings.Table, RowsDone: plan.Rows, RowsExpected: plan.Rows, Finished: true}}
-	})
-	return p.commit()
+	c.state.StartOverlap(time.Now())
+	return true, nil
 }
 
-func (p *poller) copyRow(r row, copied *chunk) (err error) {
-	plan, s := p.state.Copy, sighting{row: r}
-	if plan.Again {
-		s, err = p.sight(r)
-	} else {
-		s.fingerprint = p.fingerprint(r)
-		s.key, err = p.ledgerKey(r)
-	}
-	if err == nil && !s.delivered() {
-		err = p.emit(r, plan.Snapshot)
-	}
-	if err != nil {
+func (c *copier) copyPage(page *scan.Page) error {
+	c.chunk.Fingerprints = c.chunk.Fingerprints[:0]
+	if err := page.EachRow(c.copyRow); err != nil {
 		return err
 	}
-	var cursor codec.Value
-	if p.shape.hasCursor() {
-		cursor = r[p.shape.cursor().sortIndex]
-	}
-	hasCursor := cursor.State == codec.Present
-	recent := hasCursor && (plan.Recent == nil || p.compare(cursor.Text, plan.Recent[0]) > 0)
-	switch {
-	case recent && (p.state.Head == nil || p.compare(cursor.Text, p.state.Head[0]) > 0):
-		p.remember(&s, spanAhead)
-	case recent && p.compare(cursor.Text, p.state.Head[0]) == 0:
-		p.remember(&s, p.state.Filling+1) // its key may put it beyond the head, in the next span
-	case recent || s.known || p.state.Complete:
-		if !s.delivered() || !p.state.Complete {
-			p.remember(&s, p.state.Filling)
-		}
-	case hasCursor:
-		copied.fingerprints = append(copied.fingerprints, s.fingerprint)
+	plan := c.state.Copy
+	plan.After = page.Last().PositionIn(c.shape.rows.ByKey)
+	plan.Rows += int64(page.Len())
+	if len(c.chunk.Fingerprints) > 0 {
+		c.chunk.Through = plan.After
+		c.sender.book.AddChunk(plan.Rows, c.chunk)
 	}
 	return nil
+}
+
+func (c *copier) copyRow(row scan.Row) (err error) {
+	var v version
+	if c.state.Copy.Again {
+		v, err = c.sender.lookUpDelivered(row)
+	} else {
+		v = c.sender.versionOf(row)
+	}
+	if err == nil && !v.delivered() {
+		err = c.sender.send(row, c.state.Copy.Snapshot)
+	}
+	if err == nil {
+		c.remember(&v)
+	}
+	return err
+}
+
+// remember puts a copied row where a later reading will look for it.
+func (c *copier) remember(v *version) {
+	state, plan := c.state, c.state.Copy
+	var cursor codec.Value
+	if c.shape.hasCursor() {
+		cursor = v.row[c.shape.rows.ByCursor[0].SortIndex]
+	}
+	hasCursor := cursor.State == codec.Present
+	recent := hasCursor && (plan.Recent == nil || c.shape.compare(cursor.Text, plan.Recent[0]) > 0)
+	switch {
+	case recent && (state.Head == nil || c.shape.compare(cursor.Text, state.Head[0]) > 0):
+		c.sender.remember(v, ledger.SpanAhead)
+	case recent && c.shape.compare(cursor.Text, state.Head[0]) == 0:
+		c.sender.remember(v, state.Filling+1) // its key may put it beyond the head, in the next span
+	case v.delivered() && state.Complete: // its entry stays for good
+	case recent || v.known || state.Complete:
+		c.sender.remember(v, state.Filling)
+	case hasCursor:
+		c.chunk.Fingerprints = append(c.chunk.Fingerprints, v.fingerprint)
+	}
 }

@@ -117,7 +117,7 @@ func TestSlowWritersAndKills(t *testing.T) {
 		random := rand.New(rand.NewPCG(2, 2))
 		for range 12 {
 			process := b.follow()
-			time.Sleep(time.Duration(random.IntN(900)) * time.Millisecond)
+			time.Sleep(time.Duration(random.IntN(900)) * time.Millisecond) // the kill is to come at any point
 			process.Kill()
 			process.Wait()
 		}
@@ -135,7 +135,6 @@ func TestSlowWritersAndKills(t *testing.T) {
 			}
 		}()
 		cdctest.Eventually(b, "the output rebuilds the table", func() bool {
-			time.Sleep(300 * time.Millisecond)
 			replica = cdctest.Replica{}
 			replica.Apply(b.distinct(b.cdc.Shell("cat out/* 2>/dev/null || true").Events())...)
 			difference = replica.Compare(b.db, "t", "id", "v")

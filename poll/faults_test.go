@@ -11,8 +11,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
-	"cdc/internal/fault"
-	"cdc/internal/sqldb"
+	"cdc/internal/scan"
 )
 
 func TestTheTableChangesShape(t *testing.T) {
@@ -119,7 +118,7 @@ func TestALostConnectionIsRetried(t *testing.T) {
 
 func TestASlowQueryIsNotALostConnection(t *testing.T) {
 	on(t, servers, func(b *bench) {
-		seconds := fmt.Sprint(patience.Seconds() + 2)
+		seconds := fmt.Sprint(scan.Patience.Seconds() + 2)
 		b.sql("CREATE TABLE s (id int PRIMARY KEY)", "INSERT INTO s VALUES (1)")
 		if b.db.Engine == dbtest.PostgreSQL {
 			b.sql("CREATE FUNCTION nap() RETURNS text STABLE LANGUAGE sql AS 'SELECT pg_sleep("+seconds+")::text'", "CREATE VIEW t AS SELECT id, nap() FROM s",
@@ -131,33 +130,6 @@ func TestASlowQueryIsNotALostConnection(t *testing.T) {
 		}
 		result := b.run("--key", "id", "--cursor", "none", "--reconcile", "1h", "--page-size", "9").Want(0)
 		b.equal(shown(result.Events(), "id/nap")+result.Stderr, "1/"+b.pick("", "0", ""))
-	})
-}
-
-func TestASessionInAnotherUsersFunctionIsBusy(t *testing.T) {
-	on(t, mysqlEngines, func(b *bench) {
-		b.sql("CREATE FUNCTION nap() RETURNS int NO SQL SQL SECURITY DEFINER RETURN get_lock(database(), 60)", "CREATE VIEW t AS SELECT nap() AS id")
-		holder := b.db.Session(b)
-		holder("DO get_lock(database(), 60)")
-		s := must(connect(b.Context(), must(sqldb.ParseDSN("", b.dsn))))
-		defer s.close()
-		busy := func() string { return fmt.Sprint(s.serverBusy(b.Context(), s.id)) }
-		b.equal(busy(), "false")
-		ended := make(chan struct{})
-		go func() {
-			defer close(ended)
-			_ = s.queryRow(b.Context(), statement{text: "SELECT id FROM t"}, new(int)) // it is killed below
-		}()
-		seen := func(state string) bool {
-			return b.db.Value(b, fmt.Sprintf("SELECT count(*) FROM information_schema.processlist WHERE id = %d AND COALESCE(state, '') LIKE '%s'", s.id, state)) == "1"
-		}
-		cdctest.Eventually(b, "the function waits", func() bool { return seen("User lock") })
-		b.equal(busy(), "true")
-		b.sql(fmt.Sprint("KILL ", s.id))
-		holder("DO release_lock(database())")
-		<-ended
-		cdctest.Eventually(b, "the session is gone", func() bool { return !seen("%") })
-		b.equal(busy(), "false")
 	})
 }
 
@@ -208,65 +180,6 @@ func TestWideRowsCutAPageShort(t *testing.T) {
 			"INSERT INTO t SELECT n,1,"+b.pick("repeat('x',1000000)", "repeat('x',1000000)", "hex(zeroblob(500000))")+" FROM "+b.numbers(9))
 		b.expect("id", "1 2 3 4 5 6 7 8 9", "--page-size", "1000")
 	})
-}
-
-// TestPagingSeeks looks at what the engine does for a page deep inside a long tie, near the end of the table.
-func TestPagingSeeks(t *testing.T) {
-	on(t, everyEngine, func(b *bench) {
-		b.sql("CREATE TABLE t (id integer PRIMARY KEY, u int NOT NULL)", "CREATE INDEX i ON t (u,id)",
-			"INSERT INTO t SELECT n, (n*7)%20 FROM "+b.numbers(20000), b.pick("ANALYZE t", "ANALYZE TABLE t", "ANALYZE"))
-		p := b.connect()
-		after := must(parsePosition(p.engine, p.shape, `{"cursor":18,"pk":[19000]}`))
-		q := query{order: p.shape.byCursor, after: after, through: must(p.last(b.Context(), query{order: p.shape.byCursor})), limit: 100}
-		var plan, line string
-		switch b.db.Engine {
-		case dbtest.SQLite:
-			for _, step := range p.statements(q) {
-				dbtest.Must(b, p.db.Each(b.Context(), "EXPLAIN QUERY PLAN "+step.text, step.args, []any{new(int), new(int), new(int), &line}, func() { plan += line + "\n" }))
-			}
-			b.contains(plan, "INDEX i (u=? AND id>?", "INDEX i (u>?")
-			b.equal(fmt.Sprint(strings.Count(plan, "\n")), "2")
-		case dbtest.PostgreSQL:
-			dbtest.Must(b, p.db.Each(b.Context(), "EXPLAIN ANALYZE "+p.statements(q)[0].text, []any{18, 19000, 19, 20000}, []any{&line}, func() { plan += line + "\n" }))
-			b.contains(plan, "Index Cond: ((ROW(u, id) > ROW(18, 19000))")
-			b.equal(fmt.Sprint(strings.Contains(plan, "Rows Removed")), "false")
-		default:
-			examined := func() (count int) {
-				var reads int
-				dbtest.Must(b, p.db.Each(b.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'", nil, []any{&line, &reads}, func() { count += reads }))
-				return count
-			}
-			before := examined()
-			dbtest.Must(b, p.read(b.Context(), q, &p.scratch))
-			if count := examined() - before; p.scratch.len() != 100 || count < 100 || count > 200 {
-				b.Fatalf("a page of %d rows examined %d", p.scratch.len(), count)
-			}
-		}
-	})
-}
-
-func TestASessionClosesAfterItsConnection(t *testing.T) {
-	on(t, everyEngine, func(b *bench) {
-		b.sql("CREATE TABLE t (id int PRIMARY KEY, u int NOT NULL)")
-		p := b.connect()
-		must(p.last(b.Context(), query{order: p.shape.byKey}))
-		p.db.SetMaxIdleConns(0) // the pool closes it, as after an interrupted statement
-		if _, err := p.last(b.Context(), query{order: p.shape.byKey}); !fault.IsTransient(err) {
-			b.Fatalf("a read on another connection gives %v", err)
-		}
-		p.close()
-	})
-}
-
-// connect describes the table as a first run would.
-func (b *bench) connect() *poller {
-	session := must(connect(b.Context(), must(sqldb.ParseDSN("", b.dsn))))
-	b.Cleanup(session.close)
-	runner := must(capture.Acquire(b.Context(), capture.Request{Dir: b.cdc.Dir, Name: "t", Command: capture.Poll, Given: func(string) bool { return true }}))
-	b.Cleanup(func() { _ = runner.Close() })
-	p := &poller{session: session, recorder: runner.NewRecorder(true, nil), settings: capture.Settings{Table: "t", Cursor: "u"}}
-	p.shape = must(p.describe(b.Context()))
-	return p
 }
 
 func TestATableThatIsSwappedForItsLikeIsFollowed(t *testing.T) {

@@ -85,10 +85,32 @@ func (b *bench) sql(statements ...string) {
 	b.db.Exec(b, statements...)
 }
 
-func (b *bench) with(flags ...string) { b.flags = append(b.flags, flags...) }
+func (b *bench) with(flags ...string) { b.flags = overridden(b.flags, flags) }
 
 func (b *bench) args(flags ...string) []string {
-	return slices.Concat([]string{"poll", "--dsn", b.dsn, "--auto-ack"}, b.flags, flags)
+	args := []string{"poll"}
+	for _, later := range [][]string{{"--dsn", b.dsn, "--auto-ack"}, b.flags, flags} {
+		args = overridden(args, later)
+	}
+	return args
+}
+
+// overridden adds flags to others, and leaves out those of the others that they give anew.
+func overridden(flags, later []string) (all []string) {
+	nameOf := func(word string) string {
+		name, _, _ := strings.Cut(word, "=")
+		return name
+	}
+	dropping := false
+	for _, word := range flags {
+		if strings.HasPrefix(word, "-") {
+			dropping = slices.ContainsFunc(later, func(other string) bool { return nameOf(other) == nameOf(word) })
+		}
+		if !dropping {
+			all = append(all, word)
+		}
+	}
+	return append(all, later...)
 }
 
 func (b *bench) run(flags ...string) cdctest.Result {
@@ -139,11 +161,24 @@ func (b *bench) expect(columns, want string, flags ...string) []cdctest.Event {
 	return events
 }
 
-// settle gives the open spans time to settle, polls, and returns what that delivers.
+// letOverlapPass moves the stored times of the open spans back by the shortest overlap.
+func (b *bench) letOverlapPass() {
+	b.editState(func(s *state) {
+		for _, span := range s.Spans {
+			for _, at := range []*time.Time{&span.OpenedAt, &span.SeenAt, &span.ListedAt} {
+				if !at.IsZero() {
+					*at = at.Add(-time.Second)
+				}
+			}
+		}
+	})
+}
+
+// settle lets the open spans settle, polls, and returns what that delivers.
 func (b *bench) settle() (events []cdctest.Event) {
 	b.Helper()
 	cdctest.Eventually(b, "the first span settles", func() bool {
-		time.Sleep(time.Second) // the shortest overlap
+		b.letOverlapPass()
 		events = append(events, b.poll("--overlap", "0s")...)
 		open := b.report().OpenRange
 		return open == nil || b.db.Engine == dbtest.SQLite // there the highest cursor stays open
@@ -225,10 +260,10 @@ func (b *bench) editState(change func(*state)) { editState(b, b.journal(), chang
 
 // editState changes what the last run stored.
 func editState(t testing.TB, stored *journal.Journal, change func(*state)) {
-	s, changes, err := decodeState(must(stored.State(must(stored.Head()))))
+	last, changes, err := decodeStored(must(stored.State(must(stored.Head()))))
 	dbtest.Must(t, err)
-	change(s)
-	writeState(t, stored, append(must(s.encode()), changes...))
+	change(last.only)
+	writeState(t, stored, append(must(last.encode()), changes...))
 }
 
 func writeState(t testing.TB, stored *journal.Journal, blob []byte) {

@@ -289,7 +289,8 @@ func TestARowDeliveredDuringALongSecondReadIsNotRepeated(t *testing.T) {
 		awaitPoll()
 		b.sql("INSERT INTO s VALUES (501,501)")
 		b.equal(shown(process.Events(1), "id"), "501")
-		time.Sleep(2 * time.Second) // its overlap passes
+		delivered := time.Now()
+		cdctest.Eventually(b, "a poll after its overlap", func() bool { return b.report().LastPollAt.Sub(delivered) > time.Second })
 		b.sql("UPDATE pace SET seconds=0")
 		cdctest.Eventually(b, "all has settled", func() bool { return b.report().OpenRange == nil })
 		awaitPoll()

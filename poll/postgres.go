@@ -1,153 +1,170 @@
 package poll
 
 import (
-	"cmp"
 	"context"
+	"database/sql/driver"
 	"regexp"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"cdc/internal/catalog"
 	"cdc/internal/fault"
+	"cdc/internal/scan"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
+	"cdc/poll/internal/window"
 )
 
 type postgres struct {
-	zone string // the one that other sessions most likely have
+	session *scan.Session
+	zone    string // the one that other sessions most likely have
+	watch   catalog.Watch
 }
 
-// start makes a statement give way to a long lock, so that --once cannot hang behind it.
-// With stale statistics a bitmap scan looks cheap, and would sort the rest of the range for each page.
-// A zone that is set for this user hides the server's, which initdb gives to log_timezone too.
-func (p *postgres) start(ctx context.Context, s *session) (id int64, err error) {
-	err = s.db.QueryRowContext(ctx, `SELECT pg_backend_pid(), set_config('lock_timeout', '10s', false) || set_config('enable_bitmapscan', 'off', false), COALESCE(
-			(SELECT CASE setrole WHEN 0 THEN substr(setting, length('TimeZone=') + 1) ELSE current_setting('log_timezone') END
-			FROM pg_catalog.pg_db_role_setting, unnest(setconfig) setting
-			WHERE setrole IN (0, (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = session_user))
-				AND setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
-				AND setting ILIKE 'TimeZone=%' ORDER BY setrole, setdatabase DESC LIMIT 1),
-			(SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'))`).Scan(&id, new(string), &p.zone)
-	return id, err
-}
+func (*postgres) traits() traits { return traits{listsEveryTransaction: true} }
 
-func (*postgres) busy(ctx context.Context, other *sqldb.DB, id int64) (busy bool, err error) {
-	err = other.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity
-		WHERE pid = $1 AND state <> 'idle' AND wait_event IS DISTINCT FROM 'ClientWrite' AND wait_event IS DISTINCT FROM 'ClientRead')`, id).Scan(&busy)
-	return busy, err
-}
-
-// refine notes the table's file, which changes when it is truncated, rewritten or restored from a dump.
-// It refuses row-level security without a policy for this user, under which the table reads as empty.
-func (*postgres) refine(ctx context.Context, s *session, shape *shape) error {
-	for _, t := range shape.byKey {
-		if err := reachOperators(ctx, s, t.column); err != nil {
-			return err
-		}
-	}
-	var user string
-	var hasPolicy bool
-	err := s.db.Each(ctx, `SELECT COALESCE(pg_catalog.pg_relation_filenode(c.oid)::text, ''), pg_catalog.row_security_active(c.oid), current_user,
-			EXISTS (SELECT FROM pg_catalog.pg_policy, unnest(polroles) grantee WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
-				AND (grantee = 0 OR pg_catalog.pg_has_role(grantee, 'USAGE')))
-		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`,
-		[]any{shape.described.Schema, shape.name()}, []any{&shape.storage, &shape.filtered, &user, &hasPolicy}, func() {})
-	if err == nil && shape.filtered && !hasPolicy {
-		return fault.New(fault.Usage, "row-level security hides every row of table %s from user %s", shape.name(), user).
-			Hint("CREATE POLICY cdc_reads ON %s FOR SELECT TO %s USING (true);", shape.quotedName, sqldb.Postgres.Quote(user))
-	}
-	return err
-}
-
-// reachOperators puts the schema of an extension's type on the search path. ORDER BY finds a type's order wherever it lies, but > does not:
-// it would compare a citext as text, and paging would step over rows. It returns errAgain then, since the path changes the names of types.
-func reachOperators(ctx context.Context, s *session, column *sqldb.Column) error {
-	if column.BaseID < firstUserOID {
+func (p *postgres) start(ctx context.Context, many bool) error {
+	if !many {
 		return nil
 	}
-	var schema, user string
-	var usable bool
-	err := s.db.Each(ctx, `SELECT n.nspname, current_user, pg_catalog.has_schema_privilege(n.oid, 'USAGE')
-		FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
-		WHERE t.oid = $1 AND t.typtype = 'b' AND n.nspname <> ALL (pg_catalog.current_schemas(true))`, []any{column.BaseID}, []any{&schema, &user, &usable}, func() {})
-	if err != nil || schema == "" {
+	return p.session.Exec(ctx, "SET lock_timeout = '1s'")
+}
+
+func (p *postgres) allTables(ctx context.Context) ([]*sqldb.Table, []sqldb.Name, error) {
+	tables, err := p.session.DB.Tables(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A partition's rows are its root's, and a foreign table's are another database's.
+	var name sqldb.Name
+	others := map[sqldb.Name]bool{}
+	err = p.session.DB.Each(ctx, `SELECT n.nspname, c.relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind = 'f' OR c.relkind IN ('r', 'p') AND c.relispartition`, nil, []any{&name.Schema, &name.Table}, func() { others[name] = true })
+	return slices.DeleteFunc(tables, func(table *sqldb.Table) bool { return table.View || others[nameOf(table)] }), nil, err
+}
+
+func (p *postgres) examine(ctx context.Context, looks []*look) error {
+	oids, err := p.readFacts(ctx, looks)
+	if err != nil {
 		return err
 	}
-	if !usable {
-		return fault.New(fault.Usage, "user %s may not use schema %s, which has the operators of key column %s", user, schema, column.Name).
-			Hint("GRANT USAGE ON SCHEMA %s TO %s;", sqldb.Postgres.Quote(schema), sqldb.Postgres.Quote(user))
+	var seen catalog.Look
+	err = p.session.Raw(ctx, func(ctx context.Context, conn driver.Conn) (err error) {
+		seen, err = p.watch.Look(ctx, conn.(*stdlib.Conn).Conn(), oids)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	_, err = s.db.ExecContext(ctx, "SELECT set_config('search_path', concat_ws(',', NULLIF(current_setting('search_path'), ''), quote_ident($1)), false)", schema)
-	return cmp.Or(err, errAgain)
-}
-
-func (*postgres) bind(column *sqldb.Column, value []byte, n int) (string, any) {
-	placeholder := sqldb.Postgres.Placeholder(n)
-	// The server cannot infer a composite type, and a domain's checks need not hold for a bound such as the clock.
-	if column.TypeID == column.BaseID && column.TypeID >= firstUserOID {
-		placeholder += "::" + column.Type
-	}
-	return placeholder, value
-}
-
-const firstUserOID = 16384
-
-func (*postgres) sortValue(_ *sqldb.Column, text string, _ bool) ([]byte, error) {
-	return []byte(text), nil
-}
-
-func (*postgres) compare(cursor *sqldb.Column, a, b []byte) int { return compareTexts(cursor, a, b) }
-
-func (*postgres) read(ctx context.Context, s *session, conn any, stmt statement, _ int, into *page) error {
-	args := make([][]byte, len(stmt.args))
-	for i, arg := range stmt.args {
-		args[i] = arg.([]byte)
-	}
-	result := conn.(*stdlib.Conn).Conn().PgConn().ExecParams(ctx, stmt.text, args, nil, nil, nil)
-	for result.NextRow() {
-		s.rowsRead.Add(1)
-		if into.full() {
-			continue
-		}
-		for _, text := range result.Values() {
-			if text == nil {
-				into.addNull()
-			} else {
-				into.add(append(into.text, text...))
-			}
+	for i, one := range looks {
+		if one.evidence = seen.Tables[oids[i]]; one.evidence == nil || !agree(one.evidence, one.table) {
+			return errAltered
 		}
 	}
-	_, err := result.Close()
+	return nil
+}
+
+func (p *postgres) examineAgain(ctx context.Context, one *look) error {
+	_, err := p.readFacts(ctx, []*look{one})
 	return err
+}
+
+// agree reports whether two readings of the catalog found the same table.
+func agree(evidence *catalog.Table, table *sqldb.Table) bool {
+	return evidence.Name == schema.Name{Schema: table.Schema, Name: table.Name} &&
+		slices.EqualFunc(evidence.Description.Columns, table.Columns, func(a schema.Column, b sqldb.Column) bool { return a.Name == b.Name && a.TypeID == b.TypeID })
+}
+
+// readFacts notes each table's file, its heirs and its row-level security, and returns its OID.
+func (p *postgres) readFacts(ctx context.Context, looks []*look) ([]uint32, error) {
+	schemas, names, oids := make([]string, len(looks)), make([]string, len(looks)), make([]uint32, len(looks))
+	for i, one := range looks {
+		schemas[i], names[i] = one.table.Schema, one.table.Name
+	}
+	var (
+		place     int
+		oid       uint32
+		found     facts
+		user      string
+		hasPolicy bool
+	)
+	err := p.session.DB.Each(ctx, `SELECT t.place - 1, c.oid::int8, COALESCE(pg_catalog.pg_relation_filenode(c.oid)::text, ''), c.relkind = 'f',
+			c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid),
+			pg_catalog.row_security_active(c.oid), current_user,
+			EXISTS (SELECT FROM pg_catalog.pg_policy, unnest(polroles) grantee WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
+				AND (grantee = 0 OR pg_catalog.pg_has_role(grantee, 'USAGE')))
+		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY t(schema, name, place)
+		JOIN pg_catalog.pg_namespace n ON n.nspname = t.schema::name JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.name::name`,
+		[]any{schemas, names}, []any{&place, &oid, &found.storage, &found.foreign, &found.hasHeirs, &found.filtered, &user, &hasPolicy}, func() {
+			one := looks[place]
+			oids[place], one.facts = oid, found
+			if found.filtered && !hasPolicy { // the table would read as empty
+				one.refusal = fault.New(fault.Usage, "row-level security hides every row of table %s from user %s", one.table.Name, user).
+					Hint("CREATE POLICY cdc_reads ON %s FOR SELECT TO %s USING (true);", sqldb.Postgres.Quote(one.table.Schema, one.table.Name), sqldb.Postgres.Quote(user))
+			}
+		})
+	return oids, err
+}
+
+// changeMark is the snapshot, which moves whenever a transaction that has written ends.
+func (p *postgres) changeMark(ctx context.Context) (mark string, err error) {
+	err = p.session.QueryRow(ctx, "SELECT pg_catalog.pg_current_snapshot()::text", &mark)
+	return mark, err
+}
+
+func (*postgres) expectedRows(_ context.Context, table *scan.Table) int64 {
+	return max(table.Described.Rows, 0)
 }
 
 var localClock = regexp.MustCompile(`(?i)^(now\(\)|clock_timestamp\(\)|statement_timestamp\(\)|(current_timestamp|localtimestamp)(\(\d\))?)$`)
 
-func (p *postgres) ceiling(ctx context.Context, s *session, _ []byte, _ []position) (ceiling []byte, err error) {
-	cursor := s.shape.cursor().column
+func (p *postgres) ceiling(ctx context.Context, table *scan.Table, clock *clock, highest []byte, reached []scan.Position) (ceiling []byte, err error) {
+	cursor := table.ByCursor[0].Column
 	if !cursor.IsTime() {
 		return nil, nil
 	}
-	clock := "now()"
+	now := "now()"
 	if cursor.BaseID != pgtype.TimestamptzOID {
-		// Where the zone of the stamps is unknown, the earlier clock is the safe one.
-		clock = "now() AT TIME ZONE " + sqldb.Postgres.Literal(p.zone)
-		if !localClock.MatchString(cursor.Default) {
-			clock = "least(now() AT TIME ZONE 'UTC', " + clock + ")"
+		if err := p.readZone(ctx); err != nil {
+			return nil, err
+		}
+		now = "now() AT TIME ZONE " + sqldb.Postgres.Literal(p.zone)
+		if !localClock.MatchString(cursor.Default) { // the zone of the stamps is unknown, and the earlier clock is the safe one
+			now = "least(now() AT TIME ZONE 'UTC', " + now + ")"
 		}
 	}
 	if cursor.BaseID == pgtype.DateOID {
-		clock = "(" + clock + ")::date - 1"
+		now = "(" + now + ")::date - 1"
 	}
-	err = s.queryRow(ctx, statement{text: "SELECT (" + clock + ")::text"}, &ceiling)
+	if ceiling = clock.recall(now, table, highest, reached); ceiling == nil {
+		err = p.session.QueryRow(ctx, "SELECT ("+now+")::text", &ceiling)
+		clock.note(now, ceiling)
+	}
 	return ceiling, err
+}
+
+// readZone finds the zone of other users' sessions. One that is set for this user hides the server's, which initdb gives to log_timezone too.
+func (p *postgres) readZone(ctx context.Context) error {
+	if p.zone != "" {
+		return nil
+	}
+	return p.session.QueryRow(ctx, `SELECT COALESCE(
+		(SELECT CASE setrole WHEN 0 THEN substr(setting, length('TimeZone=') + 1) ELSE current_setting('log_timezone') END
+		FROM pg_catalog.pg_db_role_setting, unnest(setconfig) setting
+		WHERE setrole IN (0, (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = session_user))
+			AND setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
+			AND setting ILIKE 'TimeZone=%' ORDER BY setrole, setdatabase DESC LIMIT 1),
+		(SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'))`, &p.zone)
 }
 
 // writers lists every open transaction of the database: one that has only taken its time stamp holds no lock on the table yet.
 // Other roles' start times are hidden, but their locks are not. A prepared transaction has no process.
-func (*postgres) writers(ctx context.Context, s *session, _ query) (open []writer, err error) {
-	var found writer
-	err = s.watch(ctx, func(ctx context.Context) error {
-		return s.db.Each(ctx, `SELECT l.virtualtransaction || '@' || l.pid, l.pid, COALESCE(a.usename, ''), COALESCE(a.application_name, '')
+func (p *postgres) writers(ctx context.Context, _ *scan.Table, _ scan.Query) (open []window.Writer, err error) {
+	var found window.Writer
+	err = p.session.Watch(ctx, func(ctx context.Context) error {
+		return p.session.DB.Each(ctx, `SELECT l.virtualtransaction || '@' || l.pid, l.pid, COALESCE(a.usename, ''), COALESCE(a.application_name, '')
 			FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
 			WHERE l.locktype = 'virtualxid' AND l.mode = 'ExclusiveLock' AND l.granted AND l.pid <> pg_backend_pid()
 				AND a.datname = current_database() AND a.usesysid IS NOT NULL AND NOT pg_is_in_recovery()
@@ -159,4 +176,15 @@ func (*postgres) writers(ctx context.Context, s *session, _ query) (open []write
 			})
 	})
 	return open, err
+}
+
+func (*postgres) showCursor(value []byte) string { return string(value) }
+
+func (p *postgres) grant(ctx context.Context, table *scan.Table) string {
+	var user string
+	if p.session.QueryRow(ctx, "SELECT CURRENT_USER", &user) != nil {
+		return ""
+	}
+	quote := sqldb.Postgres.Quote
+	return "GRANT USAGE ON SCHEMA " + quote(table.Described.Schema) + " TO " + quote(user) + "; GRANT SELECT ON " + table.Name + " TO " + quote(user) + ";"
 }

@@ -1,244 +1,191 @@
 package poll
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
-	"cdc/internal/console"
+	"cdc/internal/capture"
 	"cdc/internal/fault"
 	"cdc/internal/sqldb"
 )
 
-// noCursor is the value of --cursor that leaves everything to --reconcile.
-const noCursor = "none"
-
-// describe reads the catalog, checks the settings against it, and respells their names as the source does.
-func (p *poller) describe(ctx context.Context) (found *shape, err error) {
-	err = p.watch(ctx, func(ctx context.Context) error {
-		table, err := p.findTable(ctx)
-		if err != nil {
-			return err
-		}
-		p.settings.Schema, p.settings.Table = table.Schema, table.Name
-		if err := fault.Join(p.resolveKey(table), p.resolveCursor(table), p.resolveOthers(table)); err != nil {
-			return err
-		}
-		cursor := p.settings.Cursor
-		if cursor == noCursor {
-			cursor = ""
-		}
-		found = newShape(p.db.Driver, table, p.settings.Key, cursor, p.settings.SoftDelete, p.settings.ExcludeColumns)
-		return p.engine.refine(ctx, p.session, found)
-	})
-	if errors.Is(err, errAgain) {
-		return p.describe(ctx)
-	}
-	return found, err
+// method is how a table is to be followed. Names are spelt as the catalog has them.
+type method struct {
+	key        []string // empty for a mirrored table that has none
+	cursor     string   // empty if the table is only reconciled
+	softDelete string
+	excluded   []string
+	only       bool // without the rows of tables that inherit from it
 }
 
-// readTable reads the catalog until two readings agree: each takes several queries, and a migration can commit between them.
-func (p *poller) readTable(ctx context.Context, schema, name string) (*sqldb.Table, error) {
-	var last *sqldb.Table
-	if p.shape != nil {
-		last = p.shape.described
-	}
-	for {
-		table, err := p.db.Table(ctx, schema, name)
-		if err != nil || isAlike(table, last) {
-			return table, err
-		}
-		last = table
-	}
+// chooser finds each table's method in the settings, or failing that in the catalog.
+type chooser struct {
+	in     *invocation
+	driver sqldb.Driver
+	advice advisor
 }
 
-func isAlike(a, b *sqldb.Table) bool {
-	return a == b || a != nil && b != nil && slices.Equal(a.Columns, b.Columns) && slices.Equal(a.Key, b.Key)
-}
-
-// findTable takes the name as it is, then as schema.name, and then in any letter case.
-func (p *poller) findTable(ctx context.Context) (*sqldb.Table, error) {
-	schema, name := p.settings.Schema, p.settings.Table
-	table, err := p.readTable(ctx, schema, name)
-	if table != nil || err != nil {
-		return table, err
+func (c chooser) choose(seen *look, excluded []string) (m method, err error) {
+	if namesMany(c.in.settings) {
+		m, err = c.chooseAmongMany(seen)
+	} else {
+		m, err = c.resolveOnly(seen.table)
 	}
-	if bound := p.recorder.Config; bound.Bound && bound.Settings.Schema == schema && bound.Settings.Table == name {
-		return nil, fault.New(fault.Usage, "table %s no longer exists in %s: it was dropped or renamed, or this user may no longer read it", name, schema).
-			Hint("%s", p.inspectCommand()).Hint("to poll it under another name: %s --accept-gap", p.recorder.Command("reset"))
-	}
-	if before, after, found := strings.Cut(name, "."); found && (!p.recorder.Given("schema") || before == schema) {
-		schema, name = before, after
-	}
-	schema, name = unquoted(schema), unquoted(name)
-	if table, err = p.readTable(ctx, schema, name); table != nil || err != nil {
-		return table, err
-	}
-	if p.db.Driver == sqldb.MySQL && schema == "" && p.identity.Database == "" {
-		return nil, fault.New(fault.Usage, "the DSN names no database to look for table %s in", name).Hint("end the DSN with /DATABASE, or give --schema DATABASE")
-	}
-	tables, err := p.db.Tables(ctx)
 	if err != nil {
-		return nil, err
+		return m, err
 	}
-	tables = slices.DeleteFunc(tables, func(t *sqldb.Table) bool {
-		return !strings.EqualFold(t.Name, name) || schema != "" && !strings.EqualFold(t.Schema, schema)
-	})
-	if len(tables) == 1 && schema != "" {
-		return tables[0], nil
+	m.excluded = excluded
+	if m.softDelete != "" && (m.softDelete == m.cursor || slices.Contains(m.key, m.softDelete)) {
+		return m, fault.New(fault.Usage, "--soft-delete %s names the cursor or a key column, so every row would be a delete", m.softDelete).
+			Hint("name a flag, or a time that is null for a live row")
 	}
-	if len(tables) == 1 {
-		if table, err = p.db.Table(ctx, "", tables[0].Name); table != nil || err != nil {
-			return table, err
+	for _, name := range excluded {
+		if name == m.cursor || name == m.softDelete || slices.Contains(m.key, name) {
+			return m, c.mustRead(seen.table, name)
 		}
 	}
-	missing := fault.New(fault.Usage, "table %s does not exist in %s, or this user may not see it", p.settings.Table, p.identity.Database)
-	for _, alike := range tables {
-		missing = missing.Hint("did you mean --schema %s --table %s", console.ShellWord(alike.Schema), console.ShellWord(alike.Name))
-	}
-	return nil, missing.Hint("%s", p.inspectCommand())
+	return m, nil
 }
 
-func unquoted(name string) string { return strings.Trim(strings.TrimSpace(name), "\"`") }
-
-func (p *poller) inspectCommand() string {
-	return "to list the tables: cdc inspect --dsn " + console.ShellWord(p.dsn.Redacted())
+func (c chooser) mustRead(table *sqldb.Table, column string) error {
+	err := fault.New(fault.Usage, "--exclude-column %s names the key, the cursor or the soft-delete column of %s, which polling must read", column, table.Name)
+	if !c.advice.exists() {
+		return err.Hint("leave that flag out")
+	}
+	return err.Hint("leave that flag out; if the capture remembers it: %s", c.advice.pollWith("include-column", exclusionName(c.in.settings, nameOf(table), column)))
 }
 
-// pollCommand is this run's command, with one flag given anew.
-func (p *poller) pollCommand(flag, value string) string {
-	command := "cdc poll" + p.recorder.DirFlag()
-	if p.recorder.Exists() || p.recorder.Name != p.settings.Table {
-		command += " -c " + p.recorder.Name
+// resolveOnly checks the settings of a capture of one table against it, and respells their names as the source does.
+func (c chooser) resolveOnly(table *sqldb.Table) (method, error) {
+	if err := fault.Join(c.resolveKey(table), c.resolveCursor(table), c.resolveSoftDelete(table)); err != nil {
+		return method{}, err
 	}
-	add := func(flag, value string) { command += " --" + flag + " " + console.ShellWord(value) }
-	if !p.recorder.Exists() {
-		add("dsn", p.dsn.Redacted())
-		for _, given := range [][2]string{
-			{"schema", p.settings.Schema}, {"table", p.settings.Table}, {"cursor", p.settings.Cursor}, {"key", strings.Join(p.settings.Key, ",")},
-			{"soft-delete", p.settings.SoftDelete}, {"exclude-column", strings.Join(p.settings.ExcludeColumns, ",")},
-		} {
-			if given[0] == "schema" && p.db.Driver != sqldb.SQLite || given[0] != flag && given[1] != "" && p.recorder.Given(given[0]) {
-				add(given[0], given[1])
-			}
-		}
+	s := c.in.settings
+	m := method{key: s.Key, cursor: s.Cursor, softDelete: s.SoftDelete}
+	if m.cursor == capture.NoCursor {
+		m.cursor = ""
 	}
-	add(flag, value)
-	return command
+	return m, nil
 }
 
 // column finds the column that a flag names.
-func (p *poller) column(table *sqldb.Table, flag, name string) (*sqldb.Column, *fault.Error) {
-	for _, spelling := range []string{name, unquoted(name), strings.TrimPrefix(name, table.Name+".")} {
-		if column := table.Column(spelling); column != nil {
-			return column, nil
-		}
+func (c chooser) column(table *sqldb.Table, flag, name string) (*sqldb.Column, *fault.Error) {
+	if column := table.FindColumn(name); column != nil {
+		return column, nil
 	}
-	bound := p.recorder.Config.Settings
-	if p.recorder.Config.Bound && slices.Contains(slices.Concat(bound.Key, []string{bound.Cursor, bound.SoftDelete}), name) {
+	before := c.in.before
+	if c.in.bound && before.Table != "" && slices.Contains(slices.Concat(before.Key, []string{before.Cursor, before.SoftDelete}), name) {
 		return nil, fault.New(fault.Usage, "column %s, which is this capture's --%s, is gone from table %s", name, flag, table.Name).
-			Hint("to choose another: %s --accept-gap, then %s", p.recorder.Command("reset"), p.pollCommand(flag, "COLUMN"))
+			Hint("to choose another: %s --accept-gap, then %s", c.advice.reset(), c.advice.pollWith(flag, "COLUMN"))
 	}
+	return nil, noSuchColumn(table, flag, name)
+}
+
+func noSuchColumn(table *sqldb.Table, flag, name string) *fault.Error {
+	return fault.New(fault.Usage, "table %s has no column %s for --%s", table.Name, name, flag).Hint("its columns are %s", strings.Join(columnNames(table), ", "))
+}
+
+func columnNames(table *sqldb.Table) []string {
 	names := make([]string, len(table.Columns))
 	for i, column := range table.Columns {
 		names[i] = column.Name
 	}
-	return nil, fault.New(fault.Usage, "table %s has no column %s for --%s", table.Name, name, flag).Hint("its columns are %s", strings.Join(names, ", "))
+	return names
 }
 
-func (p *poller) resolveKey(table *sqldb.Table) error {
-	// After a reset, a remembered key that is no longer unique gives way to the primary key.
-	stale := !p.recorder.Config.Bound && !p.recorder.Given("key") && table.Key != nil && !isUnique(table, p.settings.Key...)
-	if len(p.settings.Key) == 0 || stale {
-		p.settings.Key = table.Key
-	}
-	if len(p.settings.Key) == 0 {
-		columns := "COLUMN"
-		if i := slices.IndexFunc(table.Indexes, func(index sqldb.Index) bool { return index.Unique }); i >= 0 {
-			columns = strings.Join(table.Indexes[i].Columns, ",")
-		} else if id := table.Column("id"); id != nil {
-			columns = id.Name
-		}
-		return fault.New(fault.Usage, "table %s has no primary key; sqlpoll needs one to page through rows", table.Name).
-			Hint("name columns that are unique and never null: %s", p.pollCommand("key", columns))
-	}
-	var key []string
-	for _, name := range p.settings.Key {
-		column, err := p.column(table, "key", name)
+func (c chooser) keyColumns(table *sqldb.Table, typed []string) (key []string, err error) {
+	for _, name := range typed {
+		column, err := c.column(table, "key", name)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if !slices.Contains(key, column.Name) {
-			key = append(key, column.Name)
-		}
+		key = append(key, column.Name)
 	}
-	p.settings.Key = key
+	return withoutRepeats(key), nil
+}
+
+func (c chooser) resolveKey(table *sqldb.Table) error {
+	s := &c.in.settings
+	// After a reset, a remembered key that is no longer unique gives way to the primary key.
+	outdated := !c.in.bound && !c.in.given("key") && table.Key != nil && !isUnique(table, s.Key...)
+	if len(s.Key) == 0 || outdated {
+		s.Key = table.Key
+	}
+	if len(s.Key) == 0 {
+		return fault.New(fault.Usage, "table %s has no primary key; sqlpoll needs one to page through rows", table.Name).
+			Hint("name columns that are unique and never null: %s", c.advice.pollWith("key", likelyKey(table)))
+	}
+	key, err := c.keyColumns(table, s.Key)
+	if err == nil {
+		s.Key = key
+	}
+	return err
+}
+
+// likelyKey is a value for a hint of --key.
+func likelyKey(table *sqldb.Table) string {
+	if i := slices.IndexFunc(table.Indexes, func(index sqldb.Index) bool { return index.Unique }); i >= 0 {
+		return strings.Join(table.Indexes[i].Columns, ",")
+	}
+	if id := table.Column("id"); id != nil {
+		return id.Name
+	}
+	return "COLUMN"
+}
+
+func (c chooser) resolveCursor(table *sqldb.Table) error {
+	s := &c.in.settings
+	switch {
+	case s.Cursor == "":
+		return c.suggestCursors(table, fault.New(fault.Usage, "--cursor is required: a column of %s that grows with every write", table.Name))
+	case !strings.EqualFold(s.Cursor, capture.NoCursor):
+		column, err := c.cursorColumn(table, s.Cursor)
+		if err != nil {
+			return c.suggestCursors(table, err)
+		}
+		s.Cursor = column.Name
+	case s.Reconcile == nil:
+		return fault.New(fault.Usage, "--cursor none finds changes only by comparing the whole table, so it needs --reconcile").Hint("%s", c.advice.pollWith("reconcile", "5m"))
+	default:
+		s.Cursor = capture.NoCursor
+	}
 	return nil
 }
 
-func (p *poller) resolveCursor(table *sqldb.Table) error {
-	if strings.EqualFold(p.settings.Cursor, noCursor) {
-		if p.settings.Cursor = noCursor; p.settings.Reconcile == nil {
-			return fault.New(fault.Usage, "--cursor none finds changes only by comparing the whole table, so it needs --reconcile").Hint("%s", p.pollCommand("reconcile", "5m"))
-		}
-		return nil
+func (c chooser) cursorColumn(table *sqldb.Table, typed string) (*sqldb.Column, *fault.Error) {
+	column, err := c.column(table, "cursor", typed)
+	if err == nil && !c.driver.CanBeCursor(column) {
+		err = fault.New(fault.Usage, "column %s is of type %s, which cannot be ordered as a cursor: that takes a time or a number", column.Name, column.Type)
 	}
-	if p.settings.Cursor == "" {
-		return p.suggestCursors(table, fault.New(fault.Usage, "--cursor is required: a column of %s that grows with every write", table.Name))
-	}
-	column, err := p.column(table, "cursor", p.settings.Cursor)
-	if err != nil {
-		return p.suggestCursors(table, err)
-	}
-	if !p.db.Driver.CanBeCursor(column) {
-		return p.suggestCursors(table, fault.New(fault.Usage, "column %s is of type %s, which cannot be ordered as a cursor: that takes a time or a number", column.Name, column.Type))
-	}
-	p.settings.Cursor = column.Name
-	return nil
+	return column, err
 }
 
-func (p *poller) suggestCursors(table *sqldb.Table, err *fault.Error) error {
+func (c chooser) suggestCursors(table *sqldb.Table, err *fault.Error) error {
 	var names []string
-	for _, column := range p.db.Driver.Cursors(table) {
+	for _, column := range c.driver.Cursors(table) {
 		names = append(names, column.Name)
 	}
 	if names != nil {
 		err = err.Hint("candidates, best first: %s", strings.Join(names, ", "))
 	}
 	switch {
-	case p.recorder.Config.Bound:
+	case c.in.bound:
 		return err
 	case names == nil:
-		return err.Hint("no column looks like one; to compare the whole table instead: %s --reconcile 5m", p.pollCommand("cursor", noCursor))
+		return err.Hint("no column looks like one; to compare the whole table instead: %s --reconcile 5m", c.advice.pollWith("cursor", capture.NoCursor))
 	}
-	return err.Hint("%s", p.pollCommand("cursor", names[0]))
+	return err.Hint("%s", c.advice.pollWith("cursor", names[0]))
 }
 
-func (p *poller) resolveOthers(table *sqldb.Table) error {
-	if p.settings.SoftDelete != "" {
-		column, err := p.column(table, "soft-delete", p.settings.SoftDelete)
-		if err != nil {
-			return err
-		}
-		if p.settings.SoftDelete = column.Name; strings.EqualFold(column.Name, p.settings.Cursor) || slices.Contains(p.settings.Key, column.Name) {
-			return fault.New(fault.Usage, "--soft-delete %s names the cursor or a key column, so every row would be a delete", column.Name).Hint("name a flag, or a time that is null for a live row")
-		}
+func (c chooser) resolveSoftDelete(table *sqldb.Table) error {
+	s := &c.in.settings
+	if s.SoftDelete == "" {
+		return nil
 	}
-	var excluded []string
-	for _, name := range p.settings.ExcludeColumns {
-		column, err := p.column(table, "exclude-column", name)
-		switch {
-		case err != nil && slices.Contains(p.recorder.Config.Settings.ExcludeColumns, name):
-			// It may have been renamed, and would then be sent under its new name.
-			return err.Hint("if it was renamed or dropped, say what to exclude now: %s", p.pollCommand("exclude-column", ""))
-		case err != nil:
-			return err
-		case column.Name == p.settings.Cursor || column.Name == p.settings.SoftDelete || slices.Contains(p.settings.Key, column.Name):
-			return fault.New(fault.Usage, "--exclude-column %s names the key, the cursor or the soft-delete column, which polling must read", column.Name).Hint("leave that flag out")
-		}
-		excluded = append(excluded, column.Name)
+	column, err := c.column(table, "soft-delete", s.SoftDelete)
+	if err != nil {
+		return err
 	}
-	p.settings.ExcludeColumns = excluded
+	s.SoftDelete = column.Name
 	return nil
 }

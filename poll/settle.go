@@ -1,7 +1,6 @@
 package poll
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,236 +8,221 @@ import (
 	"time"
 
 	"cdc/internal/console"
-	"cdc/internal/sqldb"
+	"cdc/internal/scan"
+	"cdc/poll/internal/window"
 )
 
 // longTransaction is how long a transaction may keep a span open before it earns a warning, and how often that is repeated.
 const longTransaction = time.Hour
 
-// settle reads each span again once nothing more can commit into it, and raises the floor past it.
-func (p *poller) settle(ctx context.Context, v view) error {
-	// A span that grows during a long reading waits for the next poll, which first looks at the catalog and at the highest key.
-	state, filling := p.state, p.state.Filling
-	ripe := func(i int) bool {
-		return i < len(state.Spans) && state.Spans[i].Number < filling && p.due(state.Spans[i])
-	}
-	for ripe(0) {
-		first := state.Spans[0]
-		justListed := first.ListedAt.IsZero()
-		for justListed && !first.Copied && ripe(1) {
-			p.merge(0)
-		}
-		if err := p.updateWriters(ctx, first); err != nil {
-			return err
-		}
-		if len(first.Writers) > 0 && justListed && !p.recorder.Once {
-			return nil // most will be gone at the next poll
-		}
-		if len(first.Writers) > 0 || p.mayTie(first, v) {
-			return p.rereadHeld(ctx)
-		}
-		if err := p.reread(ctx, 0); err != nil {
-			return err
-		}
-		if state.Floor, state.Spans = first.Top, state.Spans[1:]; first.Copied {
-			p.ledger.removeChunks()
-		}
-		if err := p.forget(ctx, first.Number); err != nil {
-			return err
-		}
-	}
-	return nil
+// settler reads each span a second time, for the rows that were committed late, and raises the floor past it.
+type settler struct {
+	env    *environment
+	shape  *shape
+	window *window.Window
+	sender *sender
+
+	reading *secondRead // one that a deadline cut short
 }
 
-func (p *poller) due(s *span) bool { return elapsed(&s.SeenAt, p.overlap()) }
+// secondRead is how far a span has been read again.
+type secondRead struct {
+	span        *window.Span
+	bottom, top scan.Position
+	final       bool // it began when nothing more could commit into the span
 
-// merge joins the span after the ith to it.
-func (p *poller) merge(i int) {
-	kept, next := p.state.Spans[i], p.state.Spans[i+1]
-	kept.Number, kept.Top, kept.SeenAt, kept.Reread = next.Number, next.Top, next.SeenAt, kept.Reread && next.Reread
-	p.state.Spans = slices.Delete(p.state.Spans, i+1, i+2)
+	walk *scan.Walk // nil between two stretches
+
+	// The bulk of a copy is read in key order, a stretch for each chunk, and a last one up to the highest key.
+	after, lastKey scan.Position
+	chunk          int64 // zero in the last stretch
+	copied         []uint64
 }
 
-// mayTie reports whether SQLite's one writer, which no reader can see, may still hold a row with the span's highest cursor.
-// A higher cursor proves that it has finished.
-func (p *poller) mayTie(s *span, v view) bool {
-	return p.db.Driver == sqldb.SQLite && len(p.shape.byCursor) > 1 && (v.newest == nil || p.compare(v.newest[0], s.Top[0]) <= 0)
+// settle goes through the spans that are due. It is not done if the deadline came in the middle of one.
+func (s *settler) settle(ctx context.Context, t top, deadline time.Time) (done bool, err error) {
+	w := s.window
+	for s.isRipe(0) {
+		first := w.Spans[0]
+		justListed := !first.Listed()
+		for justListed && !first.Copied && s.isRipe(1) {
+			w.Merge(0)
+		}
+		if err := s.updateWriters(ctx, first); err != nil {
+			return false, err
+		}
+		if len(first.Writers) > 0 && justListed && !s.env.rules.once {
+			return true, nil // most will be gone at the next poll
+		}
+		if len(first.Writers) > 0 || s.mayTie(first, t) {
+			return s.rereadHeld(ctx, deadline)
+		}
+		if done, err := s.reread(ctx, 0, true, deadline); !done {
+			return false, err
+		}
+		w.RaiseFloor()
+		if first.Copied {
+			s.sender.book.RemoveChunks()
+		}
+		if err := s.sender.forget(ctx, first.Number); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// isRipe reports whether there is an ith span that takes no more rows, and whose overlap has passed.
+func (s *settler) isRipe(i int) bool {
+	spans := s.window.Spans
+	return i < len(spans) && spans[i] != s.window.FillingSpan() && s.isDue(spans[i])
+}
+
+func (s *settler) isDue(span *window.Span) bool { return span.Due(s.env.rules.overlap, time.Now()) }
+
+// mayTie reports whether a writer that no reader can see may still hold a row with the span's highest cursor.
+// There is one at a time, so a higher cursor proves that it has finished.
+func (s *settler) mayTie(span *window.Span, t top) bool {
+	return s.env.engine.traits().hidesItsWriter && len(s.shape.rows.ByCursor) > 1 && (t.newest == nil || s.shape.compare(t.newest[0], span.Top[0]) <= 0)
 }
 
 // updateWriters lists the open transactions for the first span, or strikes out those that have ended.
-func (p *poller) updateWriters(ctx context.Context, s *span) error {
-	if !s.ListedAt.IsZero() {
-		// MySQL's answer costs a count of the span.
-		if len(s.Writers) == 0 || p.db.Driver == sqldb.MySQL && s.Copied && !elapsed(&s.ListedAt, p.overlap()) {
+func (s *settler) updateWriters(ctx context.Context, span *window.Span) error {
+	traits := s.env.engine.traits()
+	if span.Listed() {
+		isCostly := traits.countsForWriters && span.Copied
+		if len(span.Writers) == 0 || isCostly && !elapsed(&span.ListedAt, s.env.rules.overlap) {
 			return nil
 		}
-		return p.strikeWriters(ctx, s)
+		if isCostly {
+			span.ListedAt = time.Now()
+		}
+		return s.strikeWriters(ctx, span)
 	}
-	open, err := p.engine.writers(ctx, p.session, p.spanQuery(0))
+	open, err := s.env.engine.writers(ctx, s.shape.rows, s.spanQuery(0))
 	if err != nil {
 		return err
 	}
-	s.Writers, s.ListedAt = open, time.Now()
-	for i := range open {
-		open[i].SeenAt = s.ListedAt
-	}
-	// A busy server always has some, and a moment's wait spares the span a third reading.
-	for try := 0; try < 3 && len(s.Writers) > 0 && err == nil && p.db.Driver == sqldb.Postgres; try++ {
+	span.List(open, time.Now())
+	// A busy server always has some, and a moment's wait spares the span a third reading. Many tables would each wait in turn.
+	waits := traits.listsEveryTransaction && (!s.env.rules.many || span.Copied)
+	for try := 0; waits && try < 3 && len(span.Writers) > 0 && err == nil; try++ {
 		sleep(ctx, 10*time.Millisecond)
-		err = p.strikeWriters(ctx, s)
+		err = s.strikeWriters(ctx, span)
 	}
 	return err
 }
 
-func (p *poller) strikeWriters(ctx context.Context, s *span) error {
-	open, err := p.engine.writers(ctx, p.session, p.spanQuery(0))
+func (s *settler) strikeWriters(ctx context.Context, span *window.Span) error {
+	open, err := s.env.engine.writers(ctx, s.shape.rows, s.spanQuery(0))
 	if err != nil {
 		return err
 	}
-	among := func(writers []writer, w writer) bool {
-		return slices.ContainsFunc(writers, func(other writer) bool { return other.ID == w.ID })
-	}
-	// A transaction that seems to have ended may have been prepared, under another name.
-	mayBePrepared := slices.ContainsFunc(s.Writers, func(w writer) bool { return !w.Prepared && !among(open, w) })
-	s.Writers = slices.DeleteFunc(s.Writers, func(w writer) bool { return !among(open, w) })
-	for _, w := range open {
-		if w.SeenAt = time.Now(); mayBePrepared && w.Prepared && !among(s.Writers, w) {
-			s.Writers = append(s.Writers, w)
-		}
-	}
-	if p.db.Driver == sqldb.MySQL && s.Copied {
-		s.ListedAt = time.Now()
-	}
-	if len(s.Writers) > 0 && elapsed(&s.Writers[0].SeenAt, longTransaction) && elapsed(&s.WarnedAt, longTransaction) {
-		s.WarnedAt = time.Now()
-		p.warnOfWriter(s.Writers[0])
+	span.Strike(open, time.Now())
+	if writer, overdue := span.Overdue(longTransaction, time.Now()); overdue {
+		s.warnOfWriter(writer)
 	}
 	return nil
 }
 
-func (p *poller) warnOfWriter(w writer) {
+func (s *settler) warnOfWriter(w window.Writer) {
 	who, hint := strings.TrimSpace(w.User+" "+w.Application), "commit it or roll it back"
 	if w.Pid != 0 {
 		who, hint = fmt.Sprintf("pid %d, %s", w.Pid, who), fmt.Sprintf("to end it: SELECT pg_terminate_backend(%d);", w.Pid)
 	}
 	console.Warn(fmt.Sprintf("a transaction (%s) has been open for over %s; new rows of %s still arrive, but one that commits later than the overlap may wait for it",
-		who, time.Since(w.SeenAt).Truncate(time.Minute), p.shape.name()), hint)
+		who, time.Since(w.SeenAt).Truncate(time.Minute), s.shape.name()), hint)
 }
 
 // rereadHeld reads once the spans that are due but cannot settle, so that one long transaction does not hold back the late rows of others.
 // Those behind the first become one, and so stay few.
-func (p *poller) rereadHeld(ctx context.Context) error {
-	for i := 0; i < len(p.state.Spans) && p.due(p.state.Spans[i]); i++ {
-		s := p.state.Spans[i]
-		if s == p.filling() {
-			p.state.Filling++
+func (s *settler) rereadHeld(ctx context.Context, deadline time.Time) (done bool, err error) {
+	w := s.window
+	for i := 0; i < len(w.Spans) && s.isDue(w.Spans[i]); i++ {
+		span := w.Spans[i]
+		if span == w.FillingSpan() {
+			w.CloseFilling()
 		}
-		if !s.Reread {
-			if err := p.reread(ctx, i); err != nil {
-				return err
+		if !span.Reread {
+			if done, err := s.reread(ctx, i, false, deadline); !done {
+				return false, err
 			}
-			s.Reread = true
+			span.Reread = true
 		}
 		if i >= 2 {
 			i--
-			p.merge(i)
+			w.Merge(i)
 		}
 	}
-	return nil
+	return true, nil
 }
 
-func (p *poller) spanQuery(i int) query {
-	s := p.state.Spans[i]
-	if s.Copied {
-		return query{order: p.shape.byKey, ceiling: s.Top[0]}
+func (s *settler) spanQuery(i int) scan.Query {
+	span, rows := s.window.Spans[i], s.shape.rows
+	if span.Copied {
+		return scan.Query{Order: rows.ByKey, Ceiling: span.Top[0], Limit: s.env.rules.pageSize}
 	}
-	q := query{order: p.shape.byCursor, after: p.state.Floor, through: s.Top}
-	if i > 0 {
-		q.after = p.state.Spans[i-1].Top
-	}
-	return q
+	return scan.Query{Order: rows.ByCursor, After: s.window.Bottom(i), Through: span.Top, Limit: s.env.rules.pageSize}
 }
 
-func (p *poller) reread(ctx context.Context, i int) error {
-	q := p.spanQuery(i)
-	var copied chunk
-	visit := eachRow(func(r row) error { return p.offerAgain(r, copied.fingerprints) })
-	if !p.state.Spans[i].Copied {
-		return p.scan(ctx, q, p.keepUp, visit)
-	}
-	top, err := p.last(ctx, query{order: p.shape.byKey})
-	if err != nil || top == nil {
-		return err
-	}
-	if err := p.commit(); err != nil { // chunks are read from the file
-		return err
-	}
-	for number := int64(0); ; q.after = q.through {
-		if copied, number, err = p.ledger.chunkAfter(number); err != nil {
-			return err
-		}
-		if q.through, q.limit = copied.through, max(p.settings.PageSize, len(copied.fingerprints)+1); number == 0 {
-			q.through = top
-		}
-		slices.Sort(copied.fingerprints)
-		if err := p.scan(ctx, q, p.keepUp, visit); err != nil || number == 0 {
-			return err
+// reread reads the ith span again, or goes on with that.
+func (s *settler) reread(ctx context.Context, i int, final bool, deadline time.Time) (done bool, err error) {
+	span, r := s.window.Spans[i], s.reading
+	s.reading = nil
+	if r == nil || r.span != span || r.final != final || !scan.SamePosition(r.top, span.Top) || !scan.SamePosition(r.bottom, s.window.Bottom(i)) {
+		if r, err = s.beginReread(ctx, i, final); r == nil {
+			return err == nil, err
 		}
 	}
-}
-
-// forget removes the entries that no open span needs.
-func (p *poller) forget(ctx context.Context, settled uint64) (err error) {
-	if p.state.Complete {
-		return nil
+	visit := func(page *scan.Page) error {
+		return page.EachRow(func(row scan.Row) error { return s.sender.offerUnlessCopied(row, r.copied) })
 	}
-	for from := []byte{}; from != nil; {
-		from, err = p.ledger.sweep(from, sweepEntries, func(key []byte, e entry) {
-			if e.span <= settled {
-				p.ledger.remove(key)
+	for {
+		if r.walk == nil {
+			if err := s.nextStretch(r, i); err != nil {
+				return false, err
 			}
-		})
-		if err == nil {
-			err = p.endPage()
 		}
-		if err != nil || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
+		if done, err = s.sender.walk(ctx, r.walk, deadline, visit); err != nil || done && r.chunk == 0 {
+			return done, err
+		}
+		if done {
+			r.walk = nil
+		}
+		if isPast(deadline) {
+			s.reading = r
+			return false, nil
 		}
 	}
-	if err := p.commit(); err != nil {
-		return err
-	}
-	return p.ledger.shrink()
 }
 
-// glance reads the newest rows again before their span is due, which only gets late rows out sooner.
-// A --once run does, since the next may be far off. On SQLite a write that did not move the head probably ties with it.
-func (p *poller) glance(ctx context.Context, v view) error {
-	spans := p.state.Spans
-	if len(spans) == 0 || spans[len(spans)-1].Copied {
-		return nil
+// beginReread returns nil if there is nothing to read.
+func (s *settler) beginReread(ctx context.Context, i int, final bool) (r *secondRead, err error) {
+	span, rows := s.window.Spans[i], s.shape.rows
+	r = &secondRead{span: span, bottom: s.window.Bottom(i), top: span.Top, final: final}
+	if !span.Copied {
+		r.walk = rows.Walk(s.spanQuery(i))
+		return r, nil
 	}
-	q := query{order: p.shape.byCursor, after: p.state.Floor, through: p.state.Head}
-	if spans[0].Copied {
-		q.after = spans[0].Top
+	if r.lastKey, err = rows.Last(ctx, scan.Query{Order: rows.ByKey}); r.lastKey == nil {
+		return nil, err
 	}
-	if !p.recorder.Once {
-		if p.db.Driver != sqldb.SQLite {
-			return nil
-		}
-		before := p.fileVersion
-		err := p.queryRow(ctx, statement{text: "PRAGMA data_version"}, &p.fileVersion)
-		if err != nil || p.fileVersion == before || v.newest == nil || p.compare(v.newest[0], p.state.Head[0]) != 0 {
-			return err
-		}
-		q.equal = p.state.Head[:1]
+	if err := s.env.outbox.commit(); err != nil { // chunks are read from the file
+		return nil, err
 	}
-	bound := q
-	bound.offset = recentRows
-	if older, err := p.last(ctx, bound); err != nil {
+	return r, nil
+}
+
+func (s *settler) nextStretch(r *secondRead, i int) error {
+	chunk, number, err := s.sender.book.ChunkAfter(r.chunk)
+	if err != nil {
 		return err
-	} else if older != nil {
-		q.after = older
 	}
-	return p.scan(ctx, q, nil, eachRow(func(r row) error { return p.offerAgain(r, nil) }))
+	q := s.spanQuery(i)
+	q.After, q.Through, q.Limit = r.after, chunk.Through, max(q.Limit, len(chunk.Fingerprints)+1)
+	if number == 0 {
+		q.Through = r.lastKey
+	}
+	slices.Sort(chunk.Fingerprints)
+	r.walk, r.after, r.chunk, r.copied = s.shape.rows.Walk(q), q.Through, number, chunk.Fingerprints
+	return nil
 }

@@ -1,106 +1,57 @@
 package poll
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"cdc/codec"
+	"cdc/internal/catalog"
+	"cdc/internal/scan"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 )
 
-// shape is the table as it is polled.
+// shape is a table as it is polled. It does not change: an altered table gets a new one.
 type shape struct {
-	described  *sqldb.Table
-	quotedName string
-	storage    string // changes when the server gives the table a new file; empty if unknown
-	filtered   bool   // row-level security may hide rows from this user
+	rows   *scan.Table
+	look   *look
+	method method
 
-	table      *codec.Table
-	columns    []*sqldb.Column // those that events carry
-	nameHashes []uint32
-	isKey      []bool
-	softDelete int // the index of that column, or -1
-
-	byKey    []term
-	byCursor []term // the cursor and then the key; empty for --cursor none
-
-	selected    []string // an expression for each column, and for the sort values that the server works out
-	sortedApart []int    // the columns whose sort values follow the others in a row
-	width       int      // of a row
+	softDelete int   // the index of that column in a row, or -1
+	identities []int // of each column of a row, in a mirror whose engine has them; else nil
 }
 
-// term is a column in an order.
-type term struct {
-	column    *sqldb.Column
-	name      string // quoted
-	index     int    // of its text in a row
-	sortIndex int    // of its sort value
-}
-
-// newShape takes names as the table spells them. Only the cursor and the soft-delete column may be empty.
-func newShape(driver sqldb.Driver, described *sqldb.Table, key []string, cursor, softDelete string, excluded []string) *shape {
-	s := &shape{described: described, quotedName: driver.Quote(described.Schema, described.Name), softDelete: -1}
-	s.table = &codec.Table{Schema: described.Schema, Name: described.Name}
-	terms := map[string]term{}
-	for i := range described.Columns {
-		column, index := &described.Columns[i], len(s.columns)
-		if slices.Contains(excluded, column.Name) {
-			continue
-		}
-		terms[column.Name] = term{column, driver.Quote(column.Name), index, index}
-		s.columns, s.table.Columns = append(s.columns, column), append(s.table.Columns, column.Column)
-		s.selected = append(s.selected, driver.Quote(column.Name))
-		s.nameHashes = append(s.nameHashes, uint32(xxhash.Sum64String(column.Name)))
-		s.isKey = append(s.isKey, slices.Contains(key, column.Name))
+// openShape prepares a table for reading. In a mirror, positions and fingerprints go by identities, so that they outlast a rename.
+func openShape(ctx context.Context, session *scan.Session, seen *look, m method, mirror bool) (*shape, error) {
+	rows, err := session.Open(ctx, scan.Spec{Table: seen.table, Exclude: m.excluded, Key: m.key, Cursor: m.cursor, Only: m.only})
+	if err != nil {
+		return nil, err
 	}
-	if softDelete != "" {
-		s.softDelete = terms[softDelete].index
-	}
-	if cursor != "" {
-		s.byCursor, s.table.Cursor = []term{terms[cursor]}, []int{terms[cursor].index}
-	}
-	for _, name := range key {
-		s.byKey, s.table.Key = append(s.byKey, terms[name]), append(s.table.Key, terms[name].index)
-		if cursor != "" && name != cursor {
-			s.byCursor = append(s.byCursor, terms[name])
+	s := &shape{rows: rows, look: seen, method: m}
+	s.softDelete = slices.IndexFunc(rows.Columns, func(column *sqldb.Column) bool { return column.Name == m.softDelete })
+	if mirror && seen.identity() != "" {
+		for _, column := range rows.Columns {
+			s.identities = append(s.identities, seen.evidence.Description.Column(column.Name).Identity)
 		}
 	}
-	s.width = len(s.columns)
-	return s
+	return s, nil
 }
 
-func (s *shape) hasCursor() bool { return len(s.byCursor) > 0 }
-func (s *shape) cursor() term    { return s.byCursor[0] }
+func (s *shape) name() string         { return s.look.table.Name }
+func (s *shape) fullName() sqldb.Name { return nameOf(s.look.table) }
+func (s *shape) hasKey() bool         { return len(s.rows.ByKey) > 0 }
+func (s *shape) hasCursor() bool      { return len(s.rows.ByCursor) > 0 }
+func (s *shape) cursor() scan.Term    { return s.rows.ByCursor[0] }
 
-// sortApart gives the chosen columns of both orders a sort value of their own. Without an expression, the engine adds it to each row.
-func (s *shape) sortApart(chosen func(*sqldb.Column) bool, expression func(term) string) {
-	for _, order := range [][]term{s.byKey, s.byCursor} {
-		for i, t := range order {
-			if !chosen(t.column) {
-				continue
-			}
-			if !slices.Contains(s.sortedApart, t.index) {
-				s.sortedApart, s.width = append(s.sortedApart, t.index), s.width+1
-				if expression != nil {
-					s.selected = append(s.selected, expression(t))
-				}
-			}
-			order[i].sortIndex = len(s.columns) + slices.Index(s.sortedApart, t.index)
-		}
-	}
-}
+// compare orders two sort values of the cursor.
+func (s *shape) compare(a, b []byte) int { return s.rows.CompareCursors(a, b) }
 
-// keyIn returns the key of a position in the cursor's order.
-func (s *shape) keyIn(place position) position {
-	key := make(position, len(s.byKey))
-	for i, t := range s.byKey {
-		key[i] = place[slices.Index(s.byCursor, t)]
-	}
-	return key
-}
+// inherited reports whether the rows of other tables are read with this one's. No index keeps their keys apart.
+func (s *shape) inherited() bool { return s.look.hasHeirs && !s.method.only }
 
 // isUnique reports whether an index keeps any two rows from agreeing in all these columns.
 func isUnique(table *sqldb.Table, columns ...string) bool {
@@ -109,54 +60,83 @@ func isUnique(table *sqldb.Table, columns ...string) bool {
 	})
 }
 
-// isIndexed reports whether an index has the rows in this order.
-func (s *shape) isIndexed(order []term) bool {
-	return slices.ContainsFunc(s.described.Indexes, func(index sqldb.Index) bool {
-		return slices.EqualFunc(index.Columns[:min(len(order), len(index.Columns))], order, func(name string, t term) bool { return name == t.column.Name })
-	})
-}
+// The texts and numbers below are stored, so their spelling must not change.
 
-// kind is the column's type, with all integers as one.
-func (t term) kind() uint32 {
-	if t.column.IsInteger() {
+// kindOf is a column's type, with all integers as one.
+func kindOf(column *sqldb.Column) uint32 {
+	if column.IsInteger() {
 		return 0
 	}
-	return t.column.BaseID
+	return column.BaseID
+}
+
+func (s *shape) tableLabel() string {
+	if s.identities != nil {
+		return s.look.identity()
+	}
+	return s.rows.Name
+}
+
+func (s *shape) columnLabel(index int, name string) string {
+	if s.identities != nil {
+		return strconv.Itoa(s.identities[index])
+	}
+	return name
 }
 
 // keySpelling describes all that gives the ledger's keys their meaning.
 func (s *shape) keySpelling() string {
-	text := s.quotedName
-	for _, t := range s.byKey {
-		kind := t.kind()
+	text := s.tableLabel()
+	for _, term := range s.rows.ByKey {
+		kind := kindOf(term.Column)
 		if kind == pgtype.VarcharOID {
 			kind = pgtype.TextOID
 		}
-		text += fmt.Sprintf(" %s:%d", t.name, kind)
+		text += fmt.Sprintf(" %s:%d", s.columnLabel(term.Index, term.Name), kind)
 	}
 	return text
 }
 
 // basis describes all that gives positions their meaning. Widening an integer does not change it.
 func (s *shape) basis() string {
-	text := s.quotedName
-	for _, t := range slices.Concat(s.byKey, s.byCursor) {
-		text += fmt.Sprintf(" %s:%d", t.name, t.kind())
-		if sortsByNumber(t.column) {
-			text += t.column.Type
-		} else if sortsByBytes(t.column) {
-			text += t.column.Collation
+	text := s.tableLabel()
+	for _, term := range slices.Concat(s.rows.ByKey, s.rows.ByCursor) {
+		sorting := term.Sorting
+		if term.Column.BaseID == pgtype.BitOID {
+			sorting = term.Column.Type
 		}
+		text += fmt.Sprintf(" %s:%d%s", s.columnLabel(term.Index, term.Name), kindOf(term.Column), sorting)
 	}
 	if s.softDelete >= 0 {
-		text += " deleted by " + s.columns[s.softDelete].Name
+		text += " deleted by " + s.columnLabel(s.softDelete, s.method.softDelete)
 	}
 	return text
 }
 
 // signature changes with any column.
-func (s *shape) signature() uint64 {
-	return xxhash.Sum64(fmt.Append(nil, s.table.Columns))
+func (s *shape) signature() uint64 { return xxhash.Sum64(fmt.Append(nil, s.rows.Event.Columns)) }
+
+// columnSeeds returns, for each column of a row, the number that stands for it in a fingerprint.
+func (s *shape) columnSeeds() []uint32 {
+	seeds := make([]uint32, len(s.rows.Columns))
+	for i, column := range s.rows.Columns {
+		seeds[i] = uint32(xxhash.Sum64String(s.columnLabel(i, column.Name)))
+	}
+	return seeds
 }
 
-func (s *shape) name() string { return s.described.Name }
+// asSent is the table as its events have it.
+func (s *shape) asSent() *catalog.Table {
+	whole := s.look.evidence
+	if whole == nil {
+		whole = catalog.Declared(s.look.table)
+	}
+	sent := whole.Narrow("", func(column schema.Column) bool { return !slices.Contains(s.method.excluded, column.Name) })
+	sent.Description.Key = s.method.key
+	for i, column := range s.rows.Event.Columns {
+		if described := &sent.Description.Columns[i]; described.TypeID != column.TypeID { // MariaDB's JSON, which its catalog calls text
+			described.TypeID, described.Base.TypeID = column.TypeID, column.BaseID
+		}
+	}
+	return sent
+}

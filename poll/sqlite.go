@@ -4,195 +4,125 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"database/sql/driver"
-	"encoding/hex"
-	"math"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"cdc/internal/fault"
+	"cdc/internal/scan"
 	"cdc/internal/sqldb"
-)
-
-// Any column of SQLite can hold any kind of value, so a sort value starts with its kind. Kinds sort in this order.
-const (
-	kindNumber = '0'
-	kindText   = '1'
-	kindBlob   = '2'
+	"cdc/poll/internal/window"
 )
 
 type sqlite struct {
-	file os.FileInfo
+	session *scan.Session
+	file    os.FileInfo
 }
 
-func (l *sqlite) start(_ context.Context, s *session) (id int64, err error) {
-	l.file, err = os.Stat(s.dsn.Path())
-	return 0, err
+func (*sqlite) traits() traits { return traits{isFile: true, hidesItsWriter: true, mixesKinds: true} }
+
+func (l *sqlite) start(context.Context, bool) (err error) {
+	l.file, err = os.Stat(l.session.DSN.Path())
+	return err
 }
 
-func (*sqlite) busy(context.Context, *sqldb.DB, int64) (bool, error) { return true, nil }
+// allTables leaves out the shadow tables in which a module, such as full-text search, keeps a virtual table's data.
+func (l *sqlite) allTables(ctx context.Context) (tables []*sqldb.Table, unreadable []sqldb.Name, err error) {
+	// The list comes first, so that a table that is made meanwhile is not taken for unreadable.
+	var names []string
+	var name string
+	err = l.session.DB.Each(ctx, `SELECT name FROM pragma_table_list
+		WHERE schema = 'main' AND type IN ('table', 'virtual') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name`, nil, []any{&name}, func() { names = append(names, name) })
+	if err != nil {
+		return nil, nil, err
+	}
+	described, err := l.session.DB.Tables(ctx)
+	byName := byNames(described)
+	for _, name := range names {
+		full := sqldb.Name{Schema: "main", Table: name}
+		if table := byName[full.String()]; table != nil {
+			tables = append(tables, table)
+		} else {
+			unreadable = append(unreadable, full)
+		}
+	}
+	return tables, unreadable, err
+}
 
-// refine selects +column, which keeps the driver from parsing what is declared as a date.
-func (l *sqlite) refine(_ context.Context, s *session, shape *shape) error {
-	// An open file outlives its name, and would stay quiet for ever.
-	if file, err := os.Stat(s.dsn.Path()); err != nil || !os.SameFile(file, l.file) {
-		return fault.Transient("%s was replaced or removed", s.dsn.Path())
+// examine has nothing to add, but notices a new file: the open one outlives its name, and would stay quiet for ever.
+func (l *sqlite) examine(context.Context, []*look) error {
+	path := l.session.DSN.Path()
+	if file, err := os.Stat(path); err != nil || !os.SameFile(file, l.file) {
+		return fault.Transient("%s was replaced or removed", path)
 	}
-	for i := range shape.selected {
-		shape.selected[i] = "+" + shape.selected[i]
-	}
-	shape.sortApart(func(*sqldb.Column) bool { return true }, nil)
 	return nil
 }
 
-func (*sqlite) bind(_ *sqldb.Column, value []byte, _ int) (string, any) {
-	if len(value) == 0 {
-		return "?", nil
-	}
-	switch text := string(value[1:]); value[0] {
-	case kindText:
-		return "?", text
-	case kindBlob:
-		return "?", []byte(text)
-	default:
-		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return "?", number
-		}
-		number, _ := strconv.ParseFloat(text, 64)
-		return "?", number
-	}
+func (*sqlite) examineAgain(context.Context, *look) error { return nil }
+
+func (l *sqlite) changeMark(ctx context.Context) (mark string, err error) {
+	err = l.session.QueryRow(ctx, "PRAGMA data_version", &mark)
+	return mark, err
 }
 
-// sortValue gives a time with a space, the lower of its spellings, so that a guess can repeat rows but not skip them.
-func (*sqlite) sortValue(column *sqldb.Column, text string, quoted bool) ([]byte, error) {
+// expectedRows goes by the rowids, since SQLite keeps no estimate. A view has none, and stays at zero.
+func (l *sqlite) expectedRows(ctx context.Context, table *scan.Table) (rows int64) {
+	_ = l.session.QueryRow(ctx, "SELECT (SELECT max(rowid) FROM "+table.Name+") - (SELECT min(rowid) FROM "+table.Name+") + 1", &rows)
+	return max(rows, 0)
+}
+
+// ceiling stays within the lowest kind of value that the cursor holds, since the next write may be of that kind.
+func (*sqlite) ceiling(ctx context.Context, table *scan.Table, _ *clock, highest []byte, reached []scan.Position) ([]byte, error) {
+	order := table.ByCursor[:1]
+	lowest, err := table.First(ctx, scan.Query{Order: order})
 	switch {
-	case column.BaseID == pgtype.BoolOID && (text == "t" || text == "f"):
-		return []byte{kindNumber, '0' + byte(strings.Index("ft", text))}, nil
-	case !quoted || column.Type == "" && isNumber(text): // the output quotes all values of a column without a type
-		return append([]byte{kindNumber}, text...), nil
-	case column.BaseID == pgtype.ByteaOID:
-		return hex.AppendDecode([]byte{kindBlob}, []byte(strings.TrimPrefix(text, `\x`)))
-	case column.IsTime():
-		return textValue(strings.TrimSuffix(text, "+00")), nil
+	case err != nil || lowest == nil || lowest[0][0] == scan.KindBlob:
+		return nil, err
+	case lowest[0][0] == scan.KindText:
+		return textCeiling(ctx, table, highest, reached)
+	case order[0].Column.IsTime():
+		return numberCeiling(ctx, table)
 	}
-	return textValue(text), nil
+	return scan.SQLiteNumber("+Inf"), nil
 }
 
-func textValue(text string) []byte { return append([]byte{kindText}, text...) }
-
-func (*sqlite) compare(_ *sqldb.Column, a, b []byte) int {
-	if len(a) > 0 && len(b) > 0 && a[0] == kindNumber && b[0] == kindNumber {
-		return compareNumbers(a[1:], b[1:])
+// numberCeiling is for times that are stored as Julian days, or in some unit since 1970. The lowest plausible one tells which.
+func numberCeiling(ctx context.Context, table *scan.Table) ([]byte, error) {
+	const julianDays, julianDayOf1970 = 1e7, 2440587.5
+	lowest, err := table.First(ctx, scan.Query{Order: table.ByCursor[:1], After: scan.Position{scan.SQLiteNumber("1000000")}})
+	var sample float64
+	if lowest != nil && lowest[0][0] == scan.KindNumber {
+		sample, _ = strconv.ParseFloat(string(lowest[0][1:]), 64)
 	}
-	return bytes.Compare(a, b)
-}
-
-func (*sqlite) read(ctx context.Context, s *session, conn any, stmt statement, limit int, into *page) error {
-	shape := s.shape
-	return s.readPrepared(ctx, conn, stmt, limit, into, func(values []driver.Value) {
-		for i, value := range values {
-			if value == nil {
-				into.addNull()
-			} else {
-				into.add(appendSQLiteText(into.text, shape.columns[i].BaseID, shape.isKey[i], value))
-			}
-		}
-		for _, i := range shape.sortedApart {
-			switch value := values[i].(type) {
-			case nil:
-				into.addNull()
-			case string:
-				into.add(append(append(into.text, kindText), value...))
-			case []byte:
-				into.add(append(append(into.text, kindBlob), value...))
-			case int64:
-				into.add(strconv.AppendInt(append(into.text, kindNumber), value, 10))
-			case float64:
-				into.add(strconv.AppendFloat(append(into.text, kindNumber), value, 'e', -1, 64))
-			}
-		}
-	})
-}
-
-// appendSQLiteText leaves a key's text as it is: two spellings of one time are two rows.
-func appendSQLiteText(dst []byte, typeID uint32, isKey bool, value driver.Value) []byte {
-	switch value := value.(type) {
-	case int64:
-		if typeID == pgtype.BoolOID && value&^1 == 0 {
-			return append(dst, "ft"[value])
-		}
-		return strconv.AppendInt(dst, value, 10)
-	case float64:
-		if typeID == pgtype.NumericOID && !math.IsInf(value, 0) {
-			return strconv.AppendFloat(dst, value, 'f', -1, 64)
-		}
-		return appendFloat(dst, value, 64)
-	case []byte:
-		return appendBytea(dst, value)
-	case string:
-		switch {
-		case typeID == pgtype.ByteaOID:
-			return appendBytea(dst, []byte(value))
-		case !isKey && (typeID == pgtype.TimestampOID || typeID == pgtype.TimestamptzOID):
-			return appendStoredTime(dst, value, typeID == pgtype.TimestamptzOID)
-		}
-		return append(dst, value...)
+	now := float64(time.Now().UnixNano()) / float64(unixUnit(sample))
+	if sample > 0 && sample < julianDays {
+		now = now/86400 + julianDayOf1970
 	}
-	return dst
+	return scan.SQLiteNumber(strconv.FormatFloat(now, 'e', -1, 64)), err
 }
 
 var startsWithDate = regexp.MustCompile(`^\d{4}-\d\d-\d\d`)
 
 // dayOf returns the date that a text starts with and the character after it, if any.
 func dayOf(value []byte) (day string, separator byte) {
-	if len(value) == 0 || value[0] != kindText || !startsWithDate.Match(value[1:]) {
+	if len(value) == 0 || value[0] != scan.KindText || !startsWithDate.Match(value[1:]) {
 		return "", 0
 	}
-	if value = value[1:]; len(value) > len(time.DateOnly) {
-		separator = value[len(time.DateOnly)]
+	text := value[1:]
+	if len(text) > len(time.DateOnly) {
+		separator = text[len(time.DateOnly)]
 	}
-	return string(value[:len(time.DateOnly)]), separator
-}
-
-// ceiling stays within the lowest kind of value that the cursor holds, since the next write may be of that kind.
-func (*sqlite) ceiling(ctx context.Context, s *session, highest []byte, reached []position) ([]byte, error) {
-	order := s.shape.byCursor[:1]
-	lowest, err := s.first(ctx, query{order: order})
-	switch {
-	case err != nil || lowest == nil || lowest[0][0] == kindBlob:
-		return nil, err
-	case lowest[0][0] == kindText:
-		return textCeiling(ctx, s, highest, reached)
-	case !order[0].column.IsTime():
-		return append([]byte{kindNumber}, "+Inf"...), nil
-	}
-	// A time as a number is in Julian days, or in some unit since 1970. The lowest plausible one tells which.
-	lowest, err = s.first(ctx, query{order: order, after: position{append([]byte{kindNumber}, "1000000"...)}})
-	now, sample := float64(time.Now().UnixNano())/1e9, 0.0
-	if lowest != nil && lowest[0][0] == kindNumber {
-		sample, _ = strconv.ParseFloat(string(lowest[0][1:]), 64)
-	}
-	if sample > 0 && sample < 1e7 {
-		now = now/86400 + 2440587.5
-	}
-	for limit := 1e11; sample >= limit && limit < 1e18; limit *= 1000 {
-		now *= 1000
-	}
-	return strconv.AppendFloat([]byte{kindNumber}, now, 'e', -1, 64), err
+	return string(text[:len(time.DateOnly)]), separator
 }
 
 // textCeiling allows for times that are spelt both with a space and with a T. Within a day, every space sorts below every T.
-func textCeiling(ctx context.Context, s *session, highest []byte, reached []position) ([]byte, error) {
-	order, now := s.shape.byCursor[:1], time.Now().UTC()
+func textCeiling(ctx context.Context, table *scan.Table, highest []byte, reached []scan.Position) ([]byte, error) {
+	order, now := table.ByCursor[:1], time.Now().UTC()
 	// The ~ sorts above any fraction or zone of the same second.
-	withT, withSpace := textValue(now.Format("2006-01-02T15:04:05~")), textValue(now.Format("2006-01-02 15:04:05~"))
-	newest, err := s.last(ctx, query{order: order, ceiling: withT})
+	withT, withSpace := scan.SQLiteText(now.Format("2006-01-02T15:04:05~")), scan.SQLiteText(now.Format("2006-01-02 15:04:05~"))
+	newest, err := table.Last(ctx, scan.Query{Order: order, Ceiling: withT})
 	if err != nil {
 		return nil, err
 	}
@@ -201,8 +131,8 @@ func textCeiling(ctx context.Context, s *session, highest []byte, reached []posi
 			continue
 		}
 		if day, separator := dayOf(place[0]); separator > ' ' {
-			endOfSpaces := textValue(day + "!")
-			spaced, err := s.first(ctx, query{order: order, after: position{textValue(day + " ")}, ceiling: endOfSpaces})
+			endOfSpaces := scan.SQLiteText(day + "!")
+			spaced, err := table.First(ctx, scan.Query{Order: order, After: scan.Position{scan.SQLiteText(day + " ")}, Ceiling: endOfSpaces})
 			if err != nil || spaced != nil {
 				return slices.MinFunc([][]byte{endOfSpaces, withSpace}, bytes.Compare), err
 			}
@@ -214,10 +144,10 @@ func textCeiling(ctx context.Context, s *session, highest []byte, reached []posi
 		day, separator = dayOf(newest[0])
 	}
 	switch highestDay, _ := dayOf(highest); {
-	case cmp.Or(day, highestDay) == "":
-		return textValue("\U0010FFFF"), nil
-	case day != "" && separator == 0:
-		return textValue(now.AddDate(0, 0, -1).Format("2006-01-02~")), nil
+	case cmp.Or(day, highestDay) == "": // these are no times
+		return scan.SQLiteText("\U0010FFFF"), nil
+	case day != "" && separator == 0: // dates, of which today's is still open
+		return scan.SQLiteText(now.AddDate(0, 0, -1).Format("2006-01-02~")), nil
 	case separator > ' ':
 		return withT, nil
 	}
@@ -225,4 +155,11 @@ func textCeiling(ctx context.Context, s *session, highest []byte, reached []posi
 }
 
 // writers has none to list: there is one writer at a time, and it stamps no row below one that is committed.
-func (*sqlite) writers(context.Context, *session, query) ([]writer, error) { return nil, nil }
+func (*sqlite) writers(context.Context, *scan.Table, scan.Query) ([]window.Writer, error) {
+	return nil, nil
+}
+
+// showCursor leaves out the kind of value.
+func (*sqlite) showCursor(value []byte) string { return string(value[min(1, len(value)):]) }
+
+func (*sqlite) grant(context.Context, *scan.Table) string { return "" }

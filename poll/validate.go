@@ -2,7 +2,6 @@ package poll
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,155 +13,129 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/codec"
-	"cdc/internal/console"
 	"cdc/internal/fault"
-	"cdc/internal/sqldb"
+	"cdc/internal/scan"
 )
 
-// validate tries the table before the capture is bound to it.
-func (p *poller) validate(ctx context.Context) error {
-	err := p.read(ctx, query{order: p.shape.byKey, limit: 0}, &p.scratch)
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == "42883" {
-		return fault.New(fault.Usage, "the key of table %s cannot be ordered: %s", p.shape.name(), server.Message).Hint("%s", p.pollCommand("key", "COLUMN"))
-	}
-	if denied, ok := errors.AsType[*fault.Error](err); ok && denied.Status == fault.Usage && p.db.Driver != sqldb.SQLite {
-		return p.withGrants(ctx, denied)
-	}
-	if err != nil || p.recorder.Config.Bound {
-		return err
-	}
-	return p.checkKey(ctx)
-}
+// undefinedFunction is PostgreSQL's code for a type that has no order.
+const undefinedFunction = "42883"
 
-func (p *poller) withGrants(ctx context.Context, denied *fault.Error) error {
-	var user string
-	if err := p.queryRow(ctx, statement{text: "SELECT CURRENT_USER"}, &user); err != nil {
-		return denied
-	}
-	driver := p.db.Driver
-	grant := "GRANT SELECT ON " + p.shape.quotedName + " TO "
-	if at := strings.LastIndex(user, "@"); driver == sqldb.MySQL && at >= 0 {
-		grant += driver.Literal(user[:at]) + "@" + driver.Literal(user[at+1:]) + ";"
-	} else {
-		grant = "GRANT USAGE ON SCHEMA " + driver.Quote(p.settings.Schema) + " TO " + driver.Quote(user) + "; " + grant + driver.Quote(user) + ";"
-	}
-	denied.Hints = []string{grant}
-	return denied
-}
-
-// checkKey refuses a key that paging would step over: one that is null, or that two rows share.
-func (p *poller) checkKey(ctx context.Context) error {
-	var names, nulls []string
-	for _, t := range p.shape.byKey {
-		if names = append(names, t.name); t.column.Nullable {
-			nulls = append(nulls, t.name+" IS NULL")
-		}
-	}
-	finds := func(rest string) (bool, error) {
-		err := p.queryRow(ctx, statement{text: "SELECT 1 FROM " + p.shape.quotedName + rest + " LIMIT 1"}, new(int))
-		if errors.Is(err, sql.ErrNoRows) {
-			return false, nil
-		}
-		return err == nil, err
-	}
-	if nulls != nil {
-		if found, err := finds(" WHERE " + strings.Join(nulls, " OR ")); err != nil {
-			return err
-		} else if found {
-			return p.nullKey()
-		}
-	}
-	if isUnique(p.shape.described, p.settings.Key...) {
+// tryReading finds out, before a capture is bound to the table, whether it may be read and ordered.
+func (s *shape) tryReading(ctx context.Context, env *environment) error {
+	if !s.hasKey() {
 		return nil
 	}
-	list := strings.Join(names, ", ")
-	duplicates := " GROUP BY " + list + " HAVING COUNT(*) > 1"
-	found, err := finds(duplicates)
-	if found {
-		return fault.New(fault.Usage, "key %s is not unique in %s", strings.Join(p.settings.Key, ","), p.shape.name()).
-			Hint("to see where: SELECT %s FROM %s%s;", list, p.shape.quotedName, duplicates)
+	_, err := s.rows.Peek(ctx, scan.Query{Order: s.rows.ByKey, Limit: 0})
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == undefinedFunction {
+		return fault.New(fault.Usage, "the key of table %s cannot be ordered: %s", s.name(), server.Message).Hint("%s", env.advice.pollWith("key", "COLUMN"))
+	}
+	return s.withGrant(ctx, env.engine, err)
+}
+
+// withGrant gives the server's refusal to read the table its cure.
+func (s *shape) withGrant(ctx context.Context, engine engine, err error) error {
+	if denied, ok := errors.AsType[*fault.Error](err); ok && denied.Status == fault.Usage {
+		if grant := engine.grant(ctx, s.rows); grant != "" {
+			denied.Hints = []string{grant}
+		}
 	}
 	return err
 }
 
-func (p *poller) nullKey() error {
-	return fault.New(fault.Usage, "a row of %s has a null in its key (%s), so it cannot be told from others", p.shape.name(), strings.Join(p.settings.Key, ",")).
+// checkKey refuses a key that paging would step over: one that is null, or that two rows share.
+func (s *shape) checkKey(ctx context.Context) error {
+	var names, nulls []string
+	for _, term := range s.rows.ByKey {
+		names = append(names, term.Name)
+		if term.Column.Nullable {
+			nulls = append(nulls, term.Name+" IS NULL")
+		}
+	}
+	if nulls != nil {
+		if found, err := s.rows.Finds(ctx, "WHERE "+strings.Join(nulls, " OR ")); err != nil {
+			return err
+		} else if found {
+			return s.nullKey()
+		}
+	}
+	if !s.hasKey() || isUnique(s.look.table, s.method.key...) && !s.inherited() {
+		return nil
+	}
+	list := strings.Join(names, ", ")
+	duplicates := "GROUP BY " + list + " HAVING COUNT(*) > 1"
+	found, err := s.rows.Finds(ctx, duplicates)
+	if !found {
+		return err
+	}
+	where := s.name()
+	if s.inherited() {
+		where += " and the tables that inherit from it"
+	}
+	return fault.New(fault.Usage, "key %s is not unique in %s", strings.Join(s.method.key, ","), where).
+		Hint("to see where: SELECT %s FROM %s %s;", list, s.rows.Name, duplicates)
+}
+
+func (s *shape) nullKey() error {
+	return fault.New(fault.Usage, "a row of %s has a null in its key (%s), so it cannot be told from others", s.name(), strings.Join(s.method.key, ",")).
 		Hint("give such rows a key, or name other columns with --key")
 }
 
 // warnOfCursor tells a first run what its cursor will miss or cost.
-func (p *poller) warnOfCursor(ctx context.Context) error {
-	table, cursor := p.shape.described, p.shape.cursor().column
-	if cursor.Nullable {
-		p.warnOnce(fmt.Sprintf("cursor %s is nullable: a row with a null there comes only in the copy and in a reconcile", cursor.Name),
-			"make it NOT NULL, or add --reconcile 1h")
+func (s *shape) warnOfCursor(ctx context.Context, env *environment) error {
+	table, cursor := s.look.table, s.cursor().Column
+	subject := "cursor " + cursor.Name
+	if env.rules.many {
+		subject += " of " + s.name()
+	}
+	if cursor.Nullable && (!env.rules.many || !env.rules.reconciles()) {
+		env.warnings.Once(subject+" is nullable: a row with a null there comes only in the copy and in a reconcile", "make it NOT NULL, or add --reconcile 1h")
 	}
 	if !table.View && !table.Indexed(cursor.Name) {
-		var names []string
-		for _, t := range p.shape.byCursor {
-			names = append(names, t.name)
-		}
-		target := p.shape.quotedName
-		if p.db.Driver == sqldb.SQLite {
-			target = p.db.Driver.Quote(table.Name)
-		}
-		p.warnOnce(fmt.Sprintf("cursor %s has no index, so every poll scans the whole table", cursor.Name),
-			fmt.Sprintf("CREATE INDEX %s ON %s (%s);", p.db.Driver.Quote(table.Name+"_"+cursor.Name), target, strings.Join(names, ", ")))
+		env.warnings.Once(subject+" has no index, so every poll scans the whole table", s.indexForCursor(env))
 	}
 	if cursor.BaseID == pgtype.DateOID {
-		p.warnOnce(fmt.Sprintf("cursor %s is a date, so all of today's rows are read again and again", cursor.Name), "a timestamp makes a better cursor")
+		env.warnings.Once(subject+" is a date, so all of today's rows are read again and again", "a timestamp makes a better cursor")
 	}
-	counter, err := p.countsForEachRow(ctx)
+	counter, err := s.countsForEachRow(ctx)
 	if counter {
-		p.warnOnce(fmt.Sprintf("cursor %s looks like a counter for each row; a write is missed unless the cursor grows across the whole table", cursor.Name),
+		env.warnings.Once(subject+" looks like a counter for each row; a write is missed unless the cursor grows across the whole table",
 			"use a timestamp or a sequence, or --cursor none --reconcile 5m")
 	}
 	return err
 }
 
-// noteRowSecurity warns whenever policies begin or cease to apply, since either changes the table's rows without a write.
-func (p *poller) noteRowSecurity() {
-	switch {
-	case p.shape.filtered == p.state.Filtered:
-	case p.shape.filtered:
-		console.Warn(fmt.Sprintf("row-level security applies to %s: rows that its policies hide from this user are not delivered, and count as deleted in a reconcile", p.shape.name()))
-	default:
-		console.Warn(fmt.Sprintf("row-level security no longer applies to %s: rows that it hid come only with their next write or a reconcile", p.shape.name()),
-			"to copy the table again: "+p.recorder.Command("reset")+" --resync")
+func (s *shape) indexForCursor(env *environment) string {
+	quote, target := env.session.DB.Driver.Quote, s.rows.Name
+	if env.engine.traits().isFile {
+		target = quote(s.name())
 	}
-	p.state.Filtered = p.shape.filtered
+	var names []string
+	for _, term := range s.rows.ByCursor {
+		names = append(names, term.Name)
+	}
+	return fmt.Sprintf("CREATE INDEX %s ON %s (%s);", quote(s.name()+"_"+s.method.cursor), target, strings.Join(names, ", "))
 }
 
 var constantNumber = regexp.MustCompile(`^['(]*\d+[')]*(::\w+)?$`)
 
 // countsForEachRow looks for rows that start from the same small number.
-func (p *poller) countsForEachRow(ctx context.Context) (bool, error) {
-	cursor := p.shape.cursor()
-	if !cursor.column.IsInteger() || cursor.column.Serial || isUnique(p.shape.described, cursor.column.Name) {
+func (s *shape) countsForEachRow(ctx context.Context) (bool, error) {
+	cursor := s.cursor()
+	if !cursor.Column.IsInteger() || cursor.Column.Serial || isUnique(s.look.table, cursor.Column.Name) {
 		return false, nil
 	}
-	if err := p.read(ctx, query{order: p.shape.byCursor[:1], positionsOnly: true, limit: 100}, &p.scratch); err != nil {
+	lowest, err := s.rows.Peek(ctx, scan.Query{Order: s.rows.ByCursor[:1], PositionsOnly: true, Limit: 100})
+	if err != nil {
 		return false, err
 	}
 	var small []int
-	for i := range p.scratch.len() {
-		if value := p.scratch.row(i)[cursor.index]; value.State == codec.Present {
+	for i := range lowest.Len() {
+		if value := lowest.Row(i)[cursor.Index]; value.State == codec.Present {
 			if number, err := strconv.Atoi(string(value.Text)); err == nil && number < 100 {
 				small = append(small, number)
 			}
 		}
 	}
 	// A default of 0 beside distinct values is what a trigger with one counter for the table leaves.
-	return len(small) > len(slices.Compact(small)) || p.scratch.len() < 2 && constantNumber.MatchString(cursor.column.Default), nil
-}
-
-// warnOnce says a thing once in a run, however many attempts that takes.
-func (p *poller) warnOnce(message string, hints ...string) {
-	if p.run.warned == nil {
-		p.run.warned = map[string]bool{}
-	}
-	if !p.run.warned[message] {
-		p.run.warned[message] = true
-		console.Warn(message, hints...)
-	}
+	return len(small) > len(slices.Compact(small)) || lowest.Len() < 2 && constantNumber.MatchString(cursor.Column.Default), nil
 }

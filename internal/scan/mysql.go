@@ -119,6 +119,8 @@ func (*mysql) comparesRows() bool { return false }
 
 func (*mysql) seeksPastTies(Order) bool { return true }
 
+func (*mysql) withAlternatives(_ context.Context, _ *Session, work func() error) error { return work() }
+
 var decimalType = regexp.MustCompile(`^decimal\(\d+,\d+\)`)
 
 // bind sends numbers as numbers: beside text, MySQL would compare them as doubles and lose digits.

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"slices"
@@ -66,6 +67,15 @@ func (p *postgres) prepare(ctx context.Context, s *Session, t *Table, spec Spec)
 func (*postgres) comparesRows() bool { return true }
 
 func (*postgres) seeksPastTies(order Order) bool { return sharesOperators(order) }
+
+// withAlternatives allows bitmap scans for a while, since nothing else joins several seeks.
+func (*postgres) withAlternatives(ctx context.Context, s *Session, work func() error) error {
+	if err := s.Exec(ctx, "SET enable_bitmapscan = on"); err != nil {
+		return err
+	}
+	err := work()
+	return cmp.Or(err, s.Exec(ctx, "SET enable_bitmapscan = off"))
+}
 
 func (*postgres) bind(_ *sqldb.Column, value []byte, n int) (string, any) {
 	return sqldb.Postgres.Placeholder(n), value

@@ -89,6 +89,10 @@ const keysAtOnce = 100
 // The server compares them, so under a collation that ignores letter case a row may come with another spelling.
 // visit is bound by the same rules as that of Stream.
 func (t *Table) Lookup(ctx context.Context, keys [][][]byte, visit func(*Page) error) error {
+	return t.engine.withAlternatives(ctx, t.session, func() error { return t.lookUp(ctx, keys, visit) })
+}
+
+func (t *Table) lookUp(ctx context.Context, keys [][][]byte, visit func(*Page) error) error {
 	for some := range slices.Chunk(keys, keysAtOnce) {
 		b := t.newBuilder()
 		var alternatives []string

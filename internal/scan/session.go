@@ -26,6 +26,8 @@ type engine interface {
 	comparesRows() bool
 	// seeksPastTies reports whether one statement finds a position in this order without reading all that ties with its first value.
 	seeksPastTies(order Order) bool
+	// withAlternatives runs work whose statements need an index for conditions that are joined by OR.
+	withAlternatives(ctx context.Context, s *Session, work func() error) error
 	// bind returns the placeholder and the argument for the nth value of a statement.
 	bind(column *sqldb.Column, sortValue []byte, n int) (string, any)
 	// read adds a statement's rows to the page. It asks wantsMore before each.
@@ -67,8 +69,8 @@ type Session struct {
 	sparePages []*[2]Page
 }
 
-// patience is how long a statement may stay silent before the server is asked about it.
-const patience = 12 * time.Second
+// Patience is how long a statement may stay silent before the server is asked about it.
+const Patience = 12 * time.Second
 
 // Connect opens a session.
 func Connect(ctx context.Context, dsn sqldb.DSN) (*Session, error) {
@@ -120,7 +122,7 @@ func (s *Session) Watch(ctx context.Context, work func(context.Context) error) e
 	watched, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	id, seen := s.id, s.rowsRead.Load()
-	timer := time.AfterFunc(patience, func() {
+	timer := time.AfterFunc(Patience, func() {
 		if s.awaitSilence(watched, id, seen) {
 			cancel(fault.Transient("the connection to %s has gone silent", s.DSN))
 		}
@@ -144,13 +146,13 @@ func (s *Session) awaitSilence(ctx context.Context, id, seen int64) bool {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-time.After(patience):
+		case <-time.After(Patience):
 		}
 	}
 }
 
 func (s *Session) serverBusy(ctx context.Context, id int64) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	ctx, cancel := context.WithTimeout(ctx, Patience/2)
 	defer cancel()
 	other, err := s.DSN.OpenSource(ctx)
 	if err != nil {

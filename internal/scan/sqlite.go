@@ -46,6 +46,10 @@ func (*sqlite) comparesRows() bool { return true }
 // seeksPastTies is false, since SQLite seeks only by the first column of (a, rowid) > (x, y).
 func (*sqlite) seeksPastTies(Order) bool { return false }
 
+func (*sqlite) withAlternatives(_ context.Context, _ *Session, work func() error) error {
+	return work()
+}
+
 func (*sqlite) bind(_ *sqldb.Column, value []byte, _ int) (string, any) {
 	if len(value) == 0 {
 		return "?", nil

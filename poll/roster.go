@@ -1,0 +1,283 @@
+package poll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cdc/internal/capture"
+	"cdc/internal/console"
+	"cdc/internal/fault"
+	"cdc/internal/sqldb"
+)
+
+// roster keeps a follower for each table that the settings mean.
+type roster struct {
+	env      *environment
+	in       *invocation
+	chooser  chooser
+	store    *store
+	memories map[sqldb.Name]*memory
+	options  Options
+
+	checkBinding func(capture.Settings) error
+
+	followers []*follower
+	absent    []absence
+}
+
+// absence is a table that is meant, but that the catalog does not describe.
+type absence struct {
+	name   sqldb.Name
+	reason error
+}
+
+// review is what one reading of the catalog calls for. Making it changes nothing that is stored.
+type review struct {
+	findings
+	entries  []*entry // one for each look
+	suspects []suspect
+}
+
+// entry is one table in a review.
+type entry struct {
+	look     *look
+	follower *follower
+	next     *shape // nil if the table stays as it is, or cannot be read
+}
+
+// review reads the catalog, and prepares a shape for each table that is new or altered.
+func (r *roster) review(ctx context.Context, found findings) (*review, error) {
+	if err := r.requireTheOnlyTable(found); err != nil {
+		return nil, err
+	}
+	v := &review{findings: found}
+	v.suspects = r.holdBackSuspects(found.looks)
+	v.entries = r.match(found.looks)
+	for _, e := range v.entries {
+		f, excluded := e.follower, excludedOf(r.in.settings, e.look.table)
+		isSame := f.shape != nil && e.look.sameAs(f.shape.look) && slices.Equal(excluded, f.shape.method.excluded)
+		if isSame || f.shape == nil && !f.health.mayTry() {
+			continue
+		}
+		began := time.Now()
+		var err error
+		if e.next, err = r.prepare(ctx, e, excluded); err == nil {
+			f.health = health{}
+			continue
+		}
+		f.shape, f.name, e.next = nil, nameOf(e.look.table), nil
+		if err = f.explain(ctx, e.look, err); errors.Is(err, errAltered) || !r.env.concernsOneTable(ctx, err) {
+			return nil, err
+		}
+		f.health.fail(err, time.Since(began))
+	}
+	return v, nil
+}
+
+func (r *roster) requireTheOnlyTable(found findings) error {
+	if r.env.rules.many || len(found.looks) > 0 {
+		return nil
+	}
+	return fault.New(fault.Usage, "table %s no longer exists in %s: it was dropped or renamed, or this user may no longer read it", r.in.settings.Table, r.in.settings.Schema).
+		Hint("%s", r.env.advice.listTables()).Hint("to poll it under another name: %s --accept-gap", r.env.advice.reset())
+}
+
+func (r *roster) prepare(ctx context.Context, e *entry, excluded []string) (*shape, error) {
+	m, err := r.chooser.choose(e.look, excluded)
+	if err = cmp.Or(err, e.look.refusal); err != nil {
+		return nil, err
+	}
+	if !r.env.rules.many { // its key and its cursor bind the capture
+		if err := r.checkBinding(r.in.settings); err != nil {
+			return nil, err
+		}
+	}
+	next, err := openShape(ctx, r.env.session, e.look, m, r.env.rules.mirror)
+	if err != nil {
+		return nil, err
+	}
+	return next, e.follower.vet(ctx, next, r.in)
+}
+
+// holdBackSuspects excludes the columns that may be excluded ones under another name.
+func (r *roster) holdBackSuspects(looks []*look) []suspect {
+	had := func(table sqldb.Name, column string) bool {
+		return slices.ContainsFunc(r.store.states, func(s *state) bool { return s.name() == table && s.Look.Description.Column(column) != nil })
+	}
+	settings := &r.in.settings
+	var held []suspect
+	for _, one := range findSuspects(*settings, r.store.header.Guarded, looks, had) {
+		entry := exclusionName(*settings, one.table, one.column)
+		isIncluded := slices.ContainsFunc(r.options.IncludeColumns, func(typed string) bool { return endsWithName(one.table.String()+"."+one.column, typed) })
+		if !isIncluded && !slices.Contains(settings.ExcludeColumns, entry) {
+			settings.ExcludeColumns = append(slices.Clone(settings.ExcludeColumns), entry)
+			held = append(held, one)
+		}
+	}
+	return held
+}
+
+// match finds each table's state: in a mirror by identity where there is one, and else by name.
+func (r *roster) match(looks []*look) []*entry {
+	byIdentity, byName := map[string]*state{}, map[sqldb.Name]*state{}
+	for _, s := range r.store.states {
+		byName[s.name()] = s
+		if r.env.rules.mirror && s.Look != nil && s.Look.Description.Identity != "" {
+			byIdentity[s.Look.Description.Identity] = s
+		}
+	}
+	states, taken := make([]*state, len(looks)), map[*state]bool{}
+	for i, one := range looks {
+		states[i] = byIdentity[one.identity()]
+		taken[states[i]] = true
+	}
+	for i, one := range looks {
+		if named := r.stateNamed(byName, one.table); states[i] == nil && !taken[named] {
+			states[i], taken[named] = named, named != nil
+		}
+	}
+
+	ofState, waiting := map[*state]*follower{}, map[sqldb.Name]*follower{}
+	for _, f := range r.followers {
+		if ofState[f.state] = f; f.isNew() {
+			waiting[f.name] = f
+		}
+	}
+	entries := make([]*entry, len(looks))
+	for i, one := range looks {
+		f := ofState[states[i]]
+		if states[i] == nil {
+			f = waiting[nameOf(one.table)]
+		}
+		if f == nil {
+			f = r.newFollower(states[i], nameOf(one.table))
+		}
+		entries[i] = &entry{look: one, follower: f}
+	}
+	return entries
+}
+
+func (r *roster) stateNamed(byName map[sqldb.Name]*state, table *sqldb.Table) *state {
+	if !r.env.rules.many && len(r.store.states) > 0 {
+		return r.store.states[0]
+	}
+	// A state of format version 1 has its table's name only in its basis.
+	unnamed := byName[sqldb.Name{}]
+	if unnamed != nil && strings.HasPrefix(unnamed.Basis, r.env.session.DB.Driver.Quote(table.Schema, table.Name)+" ") {
+		return unnamed
+	}
+	return byName[nameOf(table)]
+}
+
+func (r *roster) newFollower(stored *state, name sqldb.Name) *follower {
+	f := &follower{env: r.env, name: name, state: stored, memory: &memory{}}
+	if stored == nil {
+		f.state = &state{}
+	} else if known := r.memories[name]; known != nil {
+		f.memory = known
+		f.memory.pace.mark = "" // it means something only to the session that read it
+	}
+	return f
+}
+
+// apply carries out a review. Its notices and the states that they describe go into one commit.
+func (r *roster) apply(v *review) error {
+	for _, one := range v.suspects {
+		console.Warn(fmt.Sprintf("column %s of %s is excluded too, since it may be what was %s", one.column, one.table.Table, one.was),
+			"to let it out: "+r.env.advice.pollWith("include-column", exclusionName(r.in.settings, one.table, one.column)))
+	}
+	r.store.header.Guarded = guardedNow(r.in.settings, r.store.header.Guarded, v.looks)
+	r.followers, r.absent = nil, absences(v.findings, r.in.settings.Schema, r.env.rules.many)
+	for _, e := range v.entries {
+		r.followers = append(r.followers, e.follower)
+	}
+	if err := r.releaseOthers(); err != nil {
+		return err
+	}
+	for _, e := range v.entries {
+		if e.next == nil {
+			continue
+		}
+		if err := e.follower.adopt(e.next); err != nil {
+			return r.env.outbox.fail(err)
+		}
+	}
+	return nil
+}
+
+func absences(found findings, onlySchema string, many bool) (absent []absence) {
+	for _, name := range found.missing {
+		schema, table, _ := strings.Cut(name, ".")
+		if !many {
+			schema, table = onlySchema, name
+		}
+		absent = append(absent, absence{sqldb.Name{Schema: schema, Table: table},
+			fault.New(fault.Usage, "table %s no longer exists: it was dropped or renamed, or this user may no longer read it", name).
+				Hint("to go on without it, name the other tables with --table")})
+	}
+	for _, name := range found.unreadable {
+		absent = append(absent, absence{name, fault.New(fault.Usage, "table %s %w: its columns cannot be read", name.Table, errNoMethod)})
+	}
+	return absent
+}
+
+// releaseOthers deals with the stored tables that get no shape from this review.
+//
+// A mirror tells its consumer of one that is gone, and forgets it. Any other capture keeps the position, for the case that it returns.
+func (r *roster) releaseOthers() error {
+	followed := map[*state]bool{}
+	for _, f := range r.followers {
+		followed[f.state] = true
+	}
+	for _, s := range slices.Clone(r.store.states) {
+		switch {
+		case followed[s]:
+		case r.env.rules.mirror && s.Mirror != nil:
+			console.Warn(fmt.Sprintf("table %s is gone from the source, or no longer among the capture's tables", s.name().Table))
+			if err := sendGone(r.env.outbox, s); err != nil {
+				return err
+			}
+			r.store.remove(s)
+		case !s.Absent:
+			console.Warn(fmt.Sprintf("table %s is gone from the source, or no longer among the capture's tables; if it returns, it goes on from where it is", s.name().Table))
+			r.store.touch(s)
+			s.Absent = true
+		}
+	}
+	return nil
+}
+
+// commitOrders commits the copies that have been ordered. Format version 1 knows only copies that are planned, so the only table plans its own first.
+func (r *roster) commitOrders(ctx context.Context) error {
+	if !r.env.rules.many && r.followers[0].state.phase() == planning {
+		if err := r.followers[0].planCopy(ctx); err != nil {
+			return err
+		}
+	}
+	return r.env.outbox.commit()
+}
+
+func (r *roster) named(name sqldb.Name) *follower {
+	if i := slices.IndexFunc(r.followers, func(f *follower) bool { return f.name == name }); i >= 0 {
+		return r.followers[i]
+	}
+	return nil
+}
+
+// failsTheRun reports whether a table's trouble is an error. It is only a warning for one that nobody named, and that the settings give no way to follow.
+func (r *roster) failsTheRun(trouble error) bool {
+	return trouble != nil && (!r.in.settings.AllTables || !errors.Is(trouble, errNoMethod))
+}
+
+// name is empty in a state that the first release stored.
+func (s *state) name() sqldb.Name {
+	if s.Look == nil {
+		return sqldb.Name{}
+	}
+	return sqldb.Name{Schema: s.Look.Name.Schema, Table: s.Look.Name.Name}
+}
