@@ -63,9 +63,9 @@ remembers these flags, but no password, so later runs need only -c.
 			if request.Command, err = syncMethod(*request, polls); err != nil {
 				return err
 			}
-			source, foreign, why := listen.Source(), pollFlags, "is for polling, and this capture reads its source's log"
+			newSource, foreign, why := listen.Source, pollFlags, "is for polling, and this capture reads its source's log"
 			if request.Command == capture.Poll {
-				source, foreign, why = poll.New(), slotFlags, "is for PostgreSQL's log, and this capture polls"
+				newSource, foreign, why = poll.New, slotFlags, "is for PostgreSQL's log, and this capture polls"
 				settings.Setup = false // a poll needs nothing made
 			} else {
 				settings.Feedback = cmp.Or(settings.Feedback, capture.FeedbackAck)
@@ -75,7 +75,7 @@ remembers these flags, but no password, so later runs need only -c.
 					return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
 				}
 			}
-			return mirror.Run(c.Context, options, source)
+			return mirror.Run(c.Context, options, newSource)
 		},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/run"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 )
 
@@ -38,7 +39,19 @@ type Options struct {
 }
 
 // Run keeps the copy until ctx ends or, with Once, until it has all that the source had at the start.
-func Run(ctx context.Context, options Options, source capture.Source) error {
+func Run(ctx context.Context, options Options, newSource func() capture.Source) error {
+	for {
+		target := &target{options: options}
+		err := target.run(ctx, newSource())
+		// The destination may have asked for a table after the source had ended.
+		if err != nil || !options.Once || !target.askedForTable {
+			return err
+		}
+	}
+}
+
+func (t *target) run(ctx context.Context, source capture.Source) error {
+	options := t.options
 	request, given := options.Request, options.Request.Given
 	request.Consumers, request.Settings.Mirror = []string{capture.SyncConsumer}, true
 	request.Given = func(flag string) bool {
@@ -47,26 +60,26 @@ func Run(ctx context.Context, options Options, source capture.Source) error {
 		}
 		return flag == "mirror" || given(flag)
 	}
-	target := &target{options: options}
-	defer target.close()
+	defer t.close()
 	if options.To != "" {
 		to, err := sqldb.ParseDSN(options.ToDriver, options.To)
 		if err != nil {
 			return err
 		}
-		request.Settings.To, request.Settings.ToDriver, target.hadPassword = to.Redacted(), string(to.Driver), to.HasPassword()
+		request.Settings.To, request.Settings.ToDriver, t.hadPassword = to.Redacted(), string(to.Driver), to.HasPassword()
 	}
 	return run.Capture(ctx, run.Options{
 		Request:  request,
 		Delivery: deliver.Options{Consumer: capture.SyncConsumer, Once: options.Once, BatchEvents: batchEvents, BatchBytes: batchBytes},
-		Connect:  target.connect,
+		Connect:  t.connect,
 	}, source)
 }
 
 // target is the destination of one run.
 type target struct {
-	options     Options
-	hadPassword bool
+	options       Options
+	hadPassword   bool
+	askedForTable bool
 
 	database *apply.Destination // nil until connect
 	name     string             // without its password
@@ -91,6 +104,11 @@ func (t *target) connect(ctx context.Context, runner *capture.Runner) (destinati
 	t.resync = runner.Command("reset") + " --resync --discard-pending --yes"
 	t.database, err = apply.Open(ctx, apply.Options{
 		To: cmp.Or(t.options.To, settings.To), Driver: settings.ToDriver, Map: settings.Map, Create: true, RetryFor: t.options.RetryFor, From: from,
+		CopyAgain: func(table schema.Name) error {
+			t.askedForTable = true
+			_, err := runner.RequestResend(capture.Resend{Schema: table.Schema, Table: table.Name})
+			return err
+		},
 	})
 	if err != nil {
 		return nil, err
