@@ -87,3 +87,18 @@ func TestAManagedServerIsNotToldToAlterSystem(t *testing.T) {
 		cdctest.WantNone(t, text, "ALTER SYSTEM")
 	}
 }
+
+func TestTheHintsMakeThePublicationBeforeTheSlot(t *testing.T) {
+	t.Parallel()
+	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	listen := []string{"listen", "--dsn", db.DSN(), "--slot", db.Name, "--publication", "p", "--once"}
+	// The application writes between any two hints.
+	for line := range strings.Lines(cdc.Run(listen...).Want(2).Stderr) {
+		if sqlHint.MatchString(line) {
+			followHints(t, db, line)
+			db.Exec(t, "INSERT INTO t SELECT count(*) FROM t")
+		}
+	}
+	cdctest.WantAll(t, fmt.Sprint(cdc.OK(listen...).Events()), "insert t id=1")
+}

@@ -59,10 +59,20 @@ WHERE (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition) AND c.re
 	AND c.oid >= 16384 AND n.nspname <> 'information_schema'
 ORDER BY n.nspname, c.relname`
 
-func readCandidates(ctx context.Context, conn *pgx.Conn, publication uint32) ([]*candidate, error) {
+// readCandidates rules out nested loops. Just after a migration has made many tables, the catalog's statistics
+// are of a small one, and the planner would join 5,000 rows to 5,000 one by one.
+func readCandidates(ctx context.Context, conn *pgx.Conn, publication uint32) (tables []*candidate, err error) {
+	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL enable_nestloop = off"}, func(tx pgx.Tx) (err error) {
+		tables, err = scanCandidates(ctx, tx, publication)
+		return err
+	})
+	return tables, sqldb.Classify(err)
+}
+
+func scanCandidates(ctx context.Context, tx pgx.Tx, publication uint32) ([]*candidate, error) {
 	var tables []*candidate
 	var c candidate
-	rows, _ := conn.Query(ctx, candidatesQuery, publication) // the rows carry the error
+	rows, _ := tx.Query(ctx, candidatesQuery, publication) // the rows carry the error
 	_, err := pgx.ForEachRow(rows, []any{
 		&c.OID, &c.Schema, &c.Name, &c.Partitioned, &c.Partition, &c.Parents, &c.Foreign, &c.Logged,
 		&c.Identity, &c.LacksIdentity, &c.HasKey, &c.KeyIsIdentity, &c.Generated, &c.Listed, &c.Auxiliary, &c.Owned, &c.Readable,
@@ -70,7 +80,22 @@ func readCandidates(ctx context.Context, conn *pgx.Conn, publication uint32) ([]
 		tables = append(tables, new(c))
 		return nil
 	})
-	return tables, sqldb.Classify(err)
+	return tables, err
+}
+
+// digestQuery sums up every catalog row that the choice of tables rests on, far faster than they can be read.
+// A change to a row gives it a new xmin.
+const digestQuery = `
+SELECT count(*) || ' ' || sum(hashtext(xmin::text)) FROM (
+	SELECT xmin FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't'
+	UNION ALL SELECT xmin FROM pg_catalog.pg_index WHERE indisprimary OR indisreplident
+	UNION ALL SELECT xmin FROM pg_catalog.pg_attrdef UNION ALL SELECT xmin FROM pg_catalog.pg_inherits
+	UNION ALL SELECT xmin FROM pg_catalog.pg_namespace UNION ALL SELECT xmin FROM pg_catalog.pg_publication
+	UNION ALL SELECT xmin FROM pg_catalog.pg_publication_rel) seen(xmin)`
+
+func readDigest(ctx context.Context, conn *pgx.Conn) (digest string, err error) {
+	err = pg.Ask(ctx, func(ctx context.Context) error { return conn.QueryRow(ctx, digestQuery).Scan(&digest) })
+	return digest, err
 }
 
 func (c *candidate) String() string { return c.Schema + "." + c.Name }

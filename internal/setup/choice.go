@@ -34,7 +34,7 @@ type chooser struct {
 // choose decides on all tables, or on those that typed names and on what the publication has already, which keeps a renamed table in it.
 func choose(tables []*candidate, publication publicationState, typed []string) choice {
 	c := chooser{publication: publication, byOID: map[uint32]*candidate{}, partitions: map[uint32][]*candidate{}, kept: map[uint32]bool{}}
-	if len(typed) > 0 {
+	if strings.Join(typed, "") != "" {
 		c.named, _ = matchTyped(tables, typed)
 	}
 	for _, table := range tables {

@@ -15,10 +15,11 @@ import (
 
 // Keeper is --setup for one run, across its attempts. The zero value is ready.
 type Keeper struct {
-	created      objects // by this run, while no capture records them yet
-	warnings     console.Warnings
-	told         map[string]bool
-	lockedBefore map[uint32]bool
+	created       objects // by this run, while no capture records them yet
+	warnings      console.Warnings
+	told          map[string]bool
+	settledDigest string // of the last catalog that needed no change
+	lockedBefore  map[uint32]bool
 }
 
 // Name gives the slot and the publication the capture's name, where --setup leaves them unnamed.
@@ -54,7 +55,8 @@ func (k *Keeper) Make(ctx context.Context, recorder *capture.Recorder, session *
 		return err
 	}
 	ownMark := mark(recorder.Capture.Path, settings.Slot)
-	claim(settings, config, server.Identity(), l.publication.Comment, ownMark)
+	marked := isMarkedFor(l.publication.Comment, recorder.Capture.Path, settings.Slot, slot != nil)
+	claim(settings, config, server.Identity(), l.publication.Comment, marked)
 	if !settings.Setup {
 		return nil
 	}

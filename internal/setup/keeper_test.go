@@ -93,6 +93,8 @@ func TestMissingRightsMakeNothingAndTheSQLCuresThem(t *testing.T) {
 	hints := s.refused("may not replicate", "may not create a publication", "does not own table app.u and 1 more", "may not read")
 	s.wantOnServer("0 0")
 	s.Exec(t, hints...)
+	// The next run may be in another container.
+	s.Exec(t, "UPDATE pg_description SET description = description || '-other' WHERE classoid = 'pg_publication'::regclass")
 	s.look("t u")
 	s.wantOnServer("1 1")
 

@@ -78,6 +78,7 @@ func (s *shop) attempt(ctx context.Context, end ending) error {
 	dbtest.Must(s.t, recorder.Bind(capture.Binding{Source: server.Identity(), Driver: string(dsn.Driver), DSN: dsn.Redacted()}, settings))
 	_, err = s.keeper.Maintain(ctx, recorder, session.Conn)
 	recorder.Update(func(report *capture.Report) { s.skipped = report.Skipped })
+	runner.StoreReport()
 	return err
 }
 

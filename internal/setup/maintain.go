@@ -13,23 +13,27 @@ import (
 )
 
 // Maintain brings a publication that --setup made up to date: later tables join it, and those that have become unsafe leave.
-// It warns of each table that it leaves out, reports them for status, and says whether the publication has changed.
+// It warns of each table that it leaves out, and reports them for status. settled says that it found nothing to do.
 // A table that is locked waits for the next call.
-func (k *Keeper) Maintain(ctx context.Context, recorder *capture.Recorder, conn *pgx.Conn) (changed bool, err error) {
+func (k *Keeper) Maintain(ctx context.Context, recorder *capture.Recorder, conn *pgx.Conn) (settled bool, err error) {
 	if made := k.created; !made.none() {
 		console.Note("made "+made.String(), "to remove the capture and all that was made for it: "+recorder.Capture.Command("drop"))
 		k.created = objects{}
 	}
 	settings := recorder.Settings()
 	if !settings.Setup || !settings.MadePublication {
-		return false, nil
+		return true, nil
+	}
+	// The digest is read first, so that a change during the look shows as one at the next.
+	digest, err := readDigest(ctx, conn)
+	if err != nil || digest == k.settledDigest {
+		return err == nil, err
 	}
 	look, err := lookAt(ctx, conn, settings)
 	if err != nil || !look.publication.exists() {
 		return false, err // a missing publication is the listener's to report
 	}
-	removed, err := k.removeUnfit(ctx, conn, look)
-	if err != nil {
+	if err := k.removeUnfit(ctx, conn, look); err != nil {
 		return false, err
 	}
 	addable, obstacles := look.splitByRights()
@@ -49,7 +53,11 @@ func (k *Keeper) Maintain(ctx context.Context, recorder *capture.Recorder, conn 
 	obstacles = slices.Concat(look.unfit, obstacles, k.lastingLocks(locked, recorder.Once))
 	k.announce(look.split, obstacles)
 	recorder.Update(func(report *capture.Report) { report.Skipped = skipped(obstacles) })
-	return removed || len(locked) < len(addable), nil
+	settled = len(look.add)+len(look.remove) == 0
+	if settled {
+		k.settledDigest = digest // else locks and rights, which the digest lacks, have a say
+	}
+	return settled, nil
 }
 
 // look is one reading of the catalog, and what follows from it.
@@ -72,11 +80,11 @@ func lookAt(ctx context.Context, conn *pgx.Conn, settings capture.Settings) (l l
 	return l, err
 }
 
-func (k *Keeper) removeUnfit(ctx context.Context, conn *pgx.Conn, l look) (removed bool, err error) {
+func (k *Keeper) removeUnfit(ctx context.Context, conn *pgx.Conn, l look) (err error) {
 	left := l.remove
 	if l.publication.Owned {
 		if left, err = removeTables(ctx, conn, l.publication, l.remove); err != nil {
-			return false, err
+			return err
 		}
 	}
 	for _, table := range left {
@@ -87,7 +95,7 @@ func (k *Keeper) removeUnfit(ctx context.Context, conn *pgx.Conn, l look) (remov
 		k.warnings.Once(fmt.Sprintf("table %s must leave publication %s, or the application's updates may fail, but %s", table, l.publication.Name, cause),
 			l.publication.alterSQL("DROP", []*candidate{table}))
 	}
-	return len(left) < len(l.remove), nil
+	return nil
 }
 
 // splitByRights parts the tables to add into those that the role may add and read, and the rest.

@@ -20,12 +20,21 @@ const markPrefix = "Made by cdc --setup"
 
 func mark(capturePath, slot string) string {
 	host, _ := os.Hostname() // without one the path must do
-	return fmt.Sprintf("%s, with slot %s, for the capture %s on %s", markPrefix, slot, capturePath, host)
+	return markWithoutHost(capturePath, slot) + host
+}
+
+func markWithoutHost(capturePath, slot string) string {
+	return fmt.Sprintf("%s, with slot %s, for the capture %s on ", markPrefix, slot, capturePath)
+}
+
+// isMarkedFor reports whether a publication's comment says that it was made for this capture. A container has a new host name
+// at each run, so the host counts only once there is a slot, whose changes a namesake could take.
+func isMarkedFor(comment, capturePath, slot string, slotExists bool) bool {
+	return comment == mark(capturePath, slot) || !slotExists && strings.HasPrefix(comment, markWithoutHost(capturePath, slot))
 }
 
 // claim works out which of the two objects are the capture's own. After a reset the capture may name others than before.
-func claim(settings *capture.Settings, before capture.Config, source codec.Source, comment, ownMark string) {
-	marked := comment == ownMark
+func claim(settings *capture.Settings, before capture.Config, source codec.Source, comment string, marked bool) {
 	sameSource := before.Source == source
 	settings.MadeSlot = marked || sameSource && before.Settings.MadeSlot && before.Settings.Slot == settings.Slot
 	settings.MadePublication = marked ||
