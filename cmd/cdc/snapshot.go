@@ -10,6 +10,7 @@ import (
 	"cdc/internal/mirror"
 	"cdc/internal/sqldb"
 	"cdc/listen"
+	"cdc/poll"
 )
 
 func snapshotCommand() *cli.Command {
@@ -39,7 +40,7 @@ following meanwhile.
 
 func capturedTables(ctx context.Context, c *capture.Capture, dsn sqldb.DSN) ([]capture.Covered, error) {
 	if c.Config.Command == capture.Poll {
-		return nil, fault.New(fault.Usage, "capture %s polls, and cannot be asked for a table", c.Name)
+		return poll.Covered(ctx, c, dsn)
 	}
 	return listen.Covered(ctx, c, dsn)
 }

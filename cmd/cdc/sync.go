@@ -13,7 +13,6 @@ import (
 	"cdc/internal/mirror"
 	"cdc/internal/sqldb"
 	"cdc/listen"
-	"cdc/poll"
 )
 
 func syncCommand() *cli.Command {
@@ -27,7 +26,7 @@ func syncCommand() *cli.Command {
 		choiceFlag("feedback", "`MODE` ack, the default, confirms to the slot what the copy has; journal, what is stored", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
 		switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
 	}
-	var pollFlags []cli.Flag
+	pollFlags := append(pollingFlags(settings), &cli.StringSliceFlag{Name: "include-column", Usage: "when polling, stop excluding `TABLE.COLUMN`"})
 	return &cli.Command{
 		Name:  "sync",
 		Usage: "make a copy of a database, and keep it right through any migration",
@@ -63,21 +62,30 @@ remembers these flags, but no password, so later runs need only -c.
 			if request.Command, err = syncMethod(*request, polls); err != nil {
 				return err
 			}
-			newSource, foreign, why := listen.Source, pollFlags, "is for polling, and this capture reads its source's log"
 			if request.Command == capture.Poll {
-				newSource, foreign, why = poll.New, slotFlags, "is for PostgreSQL's log, and this capture polls"
-				settings.Setup = false // a poll needs nothing made
-			} else {
-				settings.Feedback = cmp.Or(settings.Feedback, capture.FeedbackAck)
-			}
-			for _, flag := range foreign {
-				if name := flag.Names()[0]; c.IsSet(name) {
-					return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
+				settings.Setup, settings.ExcludeColumns = false, commaList(settings.ExcludeColumns) // a poll needs nothing made
+				if err := refuseFlags(c, slotFlags, "is for PostgreSQL's log, and this capture polls"); err != nil {
+					return err
 				}
+				return mirror.Run(c.Context, options, func() capture.Source { return pollSource(c) })
 			}
-			return mirror.Run(c.Context, options, newSource)
+			settings.Feedback = cmp.Or(settings.Feedback, capture.FeedbackAck)
+			settings.Interval, settings.PageSize, settings.Overlap = 0, 0, nil
+			if err := refuseFlags(c, pollFlags, "is for polling, and this capture reads its source's log"); err != nil {
+				return err
+			}
+			return mirror.Run(c.Context, options, listen.Source)
 		},
 	}
+}
+
+func refuseFlags(c *cli.Context, flags []cli.Flag, why string) error {
+	for _, flag := range flags {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
+		}
+	}
+	return nil
 }
 
 // syncMethod says whether sync listens or polls. A capture keeps to the way that it began.

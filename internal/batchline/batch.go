@@ -9,22 +9,9 @@ import (
 	"cdc/internal/destination"
 )
 
-// The types of a parsed line.
-type (
-	Batch  = destination.Batch
-	Table  = destination.Table
-	Column = destination.Column
-	Shape  = destination.Shape
-	Row    = destination.Row
-	Event  = destination.Event
-)
-
-// Retry is destination.Retry.
-var Retry = destination.Retry
-
 // parsedLine is a batch with the buffers that its events point into, which a later line reuses.
 type parsedLine struct {
-	Batch
+	destination.Batch
 	line      []byte
 	unescaped []byte
 	values    []codec.Value

@@ -8,11 +8,12 @@ import (
 	"unsafe"
 
 	"cdc/codec"
+	"cdc/internal/destination"
 	"cdc/internal/lines"
 )
 
 // parseLong fills batch from a line that is too long to hold. It keeps the values, and not the names around them.
-func (p *parser) parseLong(line *lines.Line, batch *Batch) error {
+func (p *parser) parseLong(line *lines.Line, batch *destination.Batch) error {
 	p.scanner, p.values, p.long = scanner{data: line.Bytes()}, nil, line
 	defer func() { p.scanner, p.values, p.long = scanner{}, nil, nil }()
 	return p.batch(batch)
@@ -48,13 +49,13 @@ func (p *parser) piece(read func()) {
 }
 
 // detach copies what an event borrows from the window and from the parser, which the next event overwrites.
-func (p *parser) detach(e *Event) {
+func (p *parser) detach(e *destination.Event) {
 	if !p.keepJSON {
 		e.JSON = nil
 	}
 	e.JSON, e.ID, e.Cursor = bytes.Clone(e.JSON), bytes.Clone(e.ID), bytes.Clone(e.Cursor)
 	size := int(unsafe.Sizeof(*e)) + len(e.JSON) + len(e.ID) + len(e.Cursor)
-	for _, row := range [...]*Row{&e.KeyBefore, &e.KeyAfter, &e.Before, &e.After} {
+	for _, row := range [...]*destination.Row{&e.KeyBefore, &e.KeyAfter, &e.Before, &e.After} {
 		row.Values = slices.Clone(row.Values)
 		for i := range row.Values {
 			value := &row.Values[i]

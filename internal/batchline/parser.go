@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cdc/codec"
+	"cdc/internal/destination"
 	"cdc/internal/lines"
 )
 
@@ -26,8 +27,8 @@ type parser struct {
 	long     *lines.Line // nil unless the line in hand is read through a window
 	keepJSON bool        // of a long line's events
 
-	tables    map[string]*Table
-	shapes    map[string]*Shape
+	tables    map[string]*destination.Table
+	shapes    map[string]*destination.Shape
 	signature []byte // scratch: the key into tables or shapes
 
 	// The events of a transaction repeat these, so each is decoded once.
@@ -37,12 +38,12 @@ type parser struct {
 }
 
 func newParser() *parser {
-	return &parser{tables: map[string]*Table{}, shapes: map[string]*Shape{}}
+	return &parser{tables: map[string]*destination.Table{}, shapes: map[string]*destination.Shape{}}
 }
 
 // parse fills batch from a line that is whole, which it copies.
 func (p *parser) parse(line []byte, batch *parsedLine) error {
-	*batch = parsedLine{Batch: Batch{Events: batch.Events[:0]}, line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
+	*batch = parsedLine{Batch: destination.Batch{Events: batch.Events[:0]}, line: append(batch.line[:0], line...), unescaped: batch.unescaped, values: batch.values}
 	p.scanner = scanner{data: batch.line, unescaped: batch.unescaped[:0]}
 	p.values, p.timeText, p.lsnText = batch.values[:0], nil, nil
 	err := p.batch(&batch.Batch)
@@ -50,11 +51,11 @@ func (p *parser) parse(line []byte, batch *parsedLine) error {
 	return err
 }
 
-func (p *parser) batch(batch *Batch) error {
-	var event Event
+func (p *parser) batch(batch *destination.Batch) error {
+	var event destination.Event
 	found := p.object(
 		func() {
-			event = Event{}
+			event = destination.Event{}
 			if err := p.event(&event); err != nil {
 				p.fail(fmt.Errorf("its event %d %w", len(batch.Events)+1, err))
 			}
@@ -140,7 +141,7 @@ func isToken(text []byte) bool {
 }
 
 // event reads one event. It returns what is wrong with its meaning; faults of syntax stay in the scanner.
-func (p *parser) event(e *Event) error {
+func (p *parser) event(e *destination.Event) error {
 	p.peek()
 	start := p.pos
 	var sourceType, sourceID, database, schema, table, operation, commitTime, commitLSN, description []byte
@@ -213,7 +214,7 @@ func (p *parser) event(e *Event) error {
 }
 
 // describe gives a schema event its description.
-func describe(e *Event, description []byte) error {
+func describe(e *destination.Event, description []byte) error {
 	if e.Operation != codec.Schema {
 		return nil
 	}
@@ -223,7 +224,7 @@ func describe(e *Event, description []byte) error {
 	return nil
 }
 
-func validate(e *Event) error {
+func validate(e *destination.Event) error {
 	switch {
 	case !isToken(e.ID):
 		return errors.New("has no valid EventId")
@@ -244,7 +245,7 @@ func validate(e *Event) error {
 }
 
 // place decodes where the event stands in its source's history.
-func (p *parser) place(e *Event, commitTime, commitLSN []byte) error {
+func (p *parser) place(e *destination.Event, commitTime, commitLSN []byte) error {
 	if commitTime != nil {
 		if p.timeText == nil || !bytes.Equal(commitTime, p.timeText) {
 			at, err := time.Parse(time.RFC3339, string(commitTime))
@@ -297,7 +298,7 @@ func (p *parser) raw() []byte {
 	return p.data[start:p.pos:p.pos]
 }
 
-func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *Table {
+func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *destination.Table {
 	p.signature = p.signature[:0]
 	for _, part := range [...][]byte{sourceType, sourceID, database, schema, name} {
 		p.sign(part)
@@ -305,7 +306,7 @@ func (p *parser) table(sourceType, sourceID, database, schema, name []byte) *Tab
 	table := p.tables[string(p.signature)]
 	if table == nil {
 		source := codec.Source{Type: string(sourceType), ID: string(sourceID), Database: string(database)}
-		table = &Table{Source: source, Schema: string(schema), Name: string(name)}
+		table = &destination.Table{Source: source, Schema: string(schema), Name: string(name)}
 		p.tables[string(p.signature)] = table
 	}
 	return table

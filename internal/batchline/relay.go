@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 
 	"cdc/internal/console"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/lines"
 )
@@ -16,18 +17,18 @@ import (
 // Relay hands each batch of input to store, and prints its receipt when store returns nil.
 // It parses the next line meanwhile, so a batch is valid only during the call.
 // A bad line is reported once all that came before it is stored.
-func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) error {
+func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*destination.Batch) error) error {
 	parser := newParser()
 	parser.keepJSON = true
 	return relay(ctx, input, receipts, maxLine, parser, store)
 }
 
 // RelayRows is Relay for a store that does not look at Event.JSON, and so can take far longer lines.
-func RelayRows(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*Batch) error) error {
+func RelayRows(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*destination.Batch) error) error {
 	return relay(ctx, input, receipts, maxLine, newParser(), store)
 }
 
-func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, parser *parser, store func(*Batch) error) (err error) {
+func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, parser *parser, store func(*destination.Batch) error) (err error) {
 	// Without this, a pipeline whose last stage has died would look alive until the next change.
 	ctx, cancel := console.UntilPipeCloses(ctx)
 	defer cancel(nil)
@@ -37,7 +38,7 @@ func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 		}
 	}()
 
-	reader := &reader{parser: parser, parsed: make(chan *Batch), next: &parsedLine{}, spare: &parsedLine{}}
+	reader := &reader{parser: parser, parsed: make(chan *destination.Batch), next: &parsedLine{}, spare: &parsedLine{}}
 	var readErr error
 	go func() {
 		defer close(reader.parsed)
@@ -61,7 +62,7 @@ func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 // reader parses one line while the one before it is stored.
 type reader struct {
 	parser      *parser
-	parsed      chan *Batch // it has no buffer: once a batch or nil is taken, the batch before is stored
+	parsed      chan *destination.Batch // it has no buffer: once a batch or nil is taken, the batch before is stored
 	next, spare *parsedLine
 }
 
@@ -90,7 +91,7 @@ func (r *reader) readLong(ctx context.Context, line *lines.Line) error {
 		}
 		return r.read(ctx, line)
 	}
-	var batch Batch
+	var batch destination.Batch
 	if err := r.parser.parseLong(line, &batch); fault.StatusOf(err) == fault.Refused || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	} else if err != nil {
@@ -102,7 +103,7 @@ func (r *reader) readLong(ctx context.Context, line *lines.Line) error {
 	return r.hand(ctx, nil)
 }
 
-func (r *reader) hand(ctx context.Context, batch *Batch) error {
+func (r *reader) hand(ctx context.Context, batch *destination.Batch) error {
 	select {
 	case r.parsed <- batch:
 		return nil

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"cdc/codec"
+	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/lines"
 )
@@ -35,7 +36,7 @@ const sampleRead = `event 16B3748-0123456789ab-3 (update, table public.orders, k
 // relayed returns a description of each event, and the receipts, in the order that they came.
 func relayed(t *testing.T, input string) (string, error) {
 	var out bytes.Buffer
-	err := Relay(t.Context(), strings.NewReader(input), &out, 1<<20, func(batch *Batch) error {
+	err := Relay(t.Context(), strings.NewReader(input), &out, 1<<20, func(batch *destination.Batch) error {
 		for _, e := range batch.Events {
 			fmt.Fprintf(&out, "%s moved=%t at %x.%d %d", &e, e.ChangesKey(), e.CommitLSN, e.Ordinal, e.CommitTime)
 			for i, column := range e.After.Shape.Columns {
@@ -111,7 +112,7 @@ func TestEveryPrefixOfALineIsCutShort(t *testing.T) {
 func TestABatchThatIsNotStoredGetsNoReceipt(t *testing.T) {
 	var receipts bytes.Buffer
 	full := errors.New("full")
-	err := Relay(t.Context(), strings.NewReader(sample+"\n"+sample), &receipts, 1<<20, func(*Batch) error { return full })
+	err := Relay(t.Context(), strings.NewReader(sample+"\n"+sample), &receipts, 1<<20, func(*destination.Batch) error { return full })
 	if !errors.Is(err, full) || receipts.Len() > 0 {
 		t.Fatalf("got %q, %v", &receipts, err)
 	}
@@ -166,12 +167,12 @@ func BenchmarkParse(b *testing.B) {
 func TestALongLineReadsLikeAShortOne(t *testing.T) {
 	count := 2*lines.Window/len(sampleEvent) + 1
 	long := strings.Replace(sample, sampleEvent, strings.Repeat(sampleEvent+" , ", count)+sampleEvent, 1)
-	describe := func(e *Event) string {
+	describe := func(e *destination.Event) string {
 		return fmt.Sprint(e, e.KeyBefore.Values, e.After.Values, e.CommitLSN, e.CommitTime, string(e.JSON))
 	}
 	var want string
 	var sizes []int
-	err := Relay(t.Context(), strings.NewReader(sample+"\n"+long+"\r\n"+sample+"\n"+long[:len(long)-1]), io.Discard, 0, func(batch *Batch) error {
+	err := Relay(t.Context(), strings.NewReader(sample+"\n"+long+"\r\n"+sample+"\n"+long[:len(long)-1]), io.Discard, 0, func(batch *destination.Batch) error {
 		want, sizes = cmp.Or(want, describe(&batch.Events[0])), append(sizes, len(batch.Events))
 		for i := range batch.Events {
 			if got := describe(&batch.Events[i]); got != want {

@@ -5,12 +5,13 @@ import (
 	"fmt"
 
 	"cdc/codec"
+	"cdc/internal/destination"
 )
 
 // row reads a key or an image. An object without columns counts as null.
-func (p *parser) row() Row {
+func (p *parser) row() destination.Row {
 	if p.null() {
-		return Row{}
+		return destination.Row{}
 	}
 	start := len(p.values)
 	p.signature = p.signature[:0]
@@ -22,18 +23,18 @@ func (p *parser) row() Row {
 		p.signature = binary.LittleEndian.AppendUint32(p.signature, uint32(typeID))
 	}
 	if p.err != nil || len(p.values) == start {
-		return Row{}
+		return destination.Row{}
 	}
 	shape := p.shapes[string(p.signature)]
 	if shape == nil {
 		shape = p.newShape()
 	}
-	return Row{Shape: shape, Values: p.values[start:len(p.values):len(p.values)]}
+	return destination.Row{Shape: shape, Values: p.values[start:len(p.values):len(p.values)]}
 }
 
 // newShape makes the shape that the signature spells.
-func (p *parser) newShape() *Shape {
-	shape := &Shape{}
+func (p *parser) newShape() *destination.Shape {
+	shape := &destination.Shape{}
 	seen := map[string]bool{}
 	for rest := p.signature; len(rest) > 0; {
 		end := 4 + int(binary.LittleEndian.Uint32(rest))
@@ -43,7 +44,7 @@ func (p *parser) newShape() *Shape {
 			return nil
 		}
 		seen[name] = true
-		shape.Columns = append(shape.Columns, Column{Name: name, TypeID: binary.LittleEndian.Uint32(rest[end:])})
+		shape.Columns = append(shape.Columns, destination.Column{Name: name, TypeID: binary.LittleEndian.Uint32(rest[end:])})
 		rest = rest[end+4:]
 	}
 	p.shapes[string(p.signature)] = shape

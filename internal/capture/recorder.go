@@ -25,9 +25,9 @@ var ErrBacklogFull = errors.New("the backlog is full")
 
 // Recorder turns one attempt's events into frames. It is for one goroutine, but for Update.
 type Recorder struct {
-	*Capture
-	Runner *Runner
-	Once   bool // stop when all that was committed before the run began is stored
+	Capture *Capture
+	Runner  *Runner
+	Once    bool // stop when all that was committed before the run began is stored
 
 	ready   func()
 	writer  *journal.Writer
