@@ -21,7 +21,7 @@ import (
 const loginTimeout = 20 * time.Second
 
 // dump opens a connection on which the server sends its log, until ctx ends. A nil position is the start of the oldest file.
-func (s *Server) dump(ctx context.Context, from *Position) (*events, error) {
+func (s *Server) dump(ctx context.Context, from *Position, heartbeat time.Duration) (*events, error) {
 	conn, err := s.logIn(ctx)
 	if err != nil {
 		return nil, classify(err)
@@ -29,7 +29,7 @@ func (s *Server) dump(ctx context.Context, from *Position) (*events, error) {
 	socket := conn.Conn.Conn
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	log := &events{wire: newWire(socket), close: func() { stop(); _ = socket.Close() }}
-	if err := s.askForLog(conn, from); err != nil {
+	if err := s.askForLog(conn, from, heartbeat); err != nil {
 		log.close()
 		return nil, classify(err)
 	}
@@ -55,7 +55,7 @@ func (s *Server) logIn(ctx context.Context) (*client.Conn, error) {
 	})
 }
 
-func (s *Server) askForLog(conn *client.Conn, from *Position) error {
+func (s *Server) askForLog(conn *client.Conn, from *Position, heartbeat time.Duration) error {
 	answer, err := conn.Execute("SELECT " + identitySQL)
 	if err != nil {
 		return err

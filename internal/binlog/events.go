@@ -21,6 +21,7 @@ const (
 	updateEventV1      = 24
 	deleteEventV1      = 25
 	incidentEvent      = 26
+	heartbeatEvent     = 27
 	insertEvent        = 30
 	updateEvent        = 31
 	deleteEvent        = 32
@@ -87,6 +88,8 @@ func (l *events) next() (event, error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case e != nil && e.kind() == heartbeatEvent:
+			return e, nil
 		case e == nil || e.ignorable():
 		case e.kind() == formatEvent:
 			l.checksummed = len(e) > headerSize+checksumSize && e[len(e)-checksumSize-1] == 1

@@ -116,7 +116,7 @@ func (s *Server) SetupSQL(user, database string) []string {
 
 // checkPrivilege asks for the log, since roles make the list of grants hard to read.
 func (s *Server) checkPrivilege(ctx context.Context, _ []string) (*Problem, error) {
-	log, err := s.dump(ctx, nil)
+	log, err := s.dump(ctx, nil, usualHeartbeat)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func (s *Server) Resume(ctx context.Context, mark Mark, xa XA, memory *Memory) (
 }
 
 func (s *Server) open(ctx context.Context, from Position, memory *Memory) (*Reader, error) {
-	log, err := s.dump(ctx, &from)
+	log, err := s.dump(ctx, &from, usualHeartbeat)
 	if err != nil {
 		return nil, err
 	}

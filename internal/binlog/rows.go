@@ -188,7 +188,11 @@ func (r *Rows) appendFixed(dst []byte, c *Column, stored []byte) []byte {
 	case decimalType:
 		return appendDecimal(dst, stored, c.length, c.scale)
 	case floatType:
-		return scan.AppendFloat(dst, float64(math.Float32frombits(uint32(in.little(4)))), 32)
+		number := math.Float32frombits(uint32(in.little(4)))
+		if number == 0 && r.Map.mariaDB {
+			number = 0 // an underflow can store a negative zero, which its SELECT does not show
+		}
+		return scan.AppendFloat(dst, float64(number), 32)
 	case doubleType:
 		return scan.AppendFloat(dst, math.Float64frombits(in.little(8)), 64)
 	case bitType:

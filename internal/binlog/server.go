@@ -74,7 +74,7 @@ func (s *Server) Oldest(ctx context.Context) (Position, error) {
 		return s.readPosition(ctx, "@@global.gtid_purged")
 	}
 	// SHOW BINARY LOGS would need another privilege.
-	log, err := s.dump(ctx, nil)
+	log, err := s.dump(ctx, nil, usualHeartbeat)
 	if err != nil {
 		return Position{}, err
 	}

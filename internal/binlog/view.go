@@ -17,8 +17,18 @@ import (
 // A transaction is in the log, and sent to readers, a moment before a SELECT can see it. MariaDB says exactly where in
 // its log a view stands. MySQL does so only under a global lock, so there a view is known to lie between two positions.
 type View struct {
-	Sees   Position // all of these
-	MaySee Position // none but these
+	at     *place   // on MariaDB
+	sees   Position // on MySQL, all of these
+	maySee Position // none but these
+}
+
+// SurelySees reports whether the view shows a transaction that a reader has met on its way to it.
+func (v View) SurelySees(g GTID) bool { return v.at != nil || v.sees.Has(g) }
+
+// Reached reports whether the reader has passed every transaction that the view may show.
+// A caller that asks after each event stops, on MariaDB, before the first that it does not.
+func (r *Reader) Reached(v View) bool {
+	return r.Mark.Position.Contains(v.maySee) || v.at != nil && !v.at.reaches(r.place)
 }
 
 // Session is the one connection on which a view is opened.
@@ -31,13 +41,12 @@ type Session interface {
 func (s *Server) OpenView(ctx context.Context, session Session) (view View, err error) {
 	if s.MariaDB {
 		at, err := openSnapshot(ctx, session)
-		if err == nil {
-			view.Sees, err = s.positionAt(ctx, at)
+		if view.at = &at; err == nil {
+			view.maySee, err = s.Position(ctx)
 		}
-		view.MaySee = view.Sees
 		return view, err
 	}
-	if view.Sees, err = s.Position(ctx); err != nil {
+	if view.sees, err = s.Position(ctx); err != nil {
 		return view, err
 	}
 	if err := beginSnapshot(ctx, session); err != nil {
@@ -50,7 +59,7 @@ func (s *Server) OpenView(ctx context.Context, session Session) (view View, err 
 	}
 	executed, err := s.Position(ctx)
 	if err == nil {
-		view.MaySee, err = ParsePosition(executed.String() + "," + ownerSuffix.ReplaceAllString(owned, ""))
+		view.maySee, err = ParsePosition(executed.String() + "," + ownerSuffix.ReplaceAllString(owned, ""))
 	}
 	return view, err
 }
@@ -91,18 +100,6 @@ func openSnapshot(ctx context.Context, session Session) (at place, err error) {
 	return at, sqldb.Classify(err)
 }
 
-// positionAt has MariaDB read the file up to that place, so it is not for every page of a copy.
-func (s *Server) positionAt(ctx context.Context, at place) (Position, error) {
-	var text sql.NullString
-	if err := s.db.QueryRowContext(ctx, "SELECT BINLOG_GTID_POS(?, ?)", at.file, at.offset).Scan(&text); err != nil {
-		return Position{}, sqldb.Classify(err)
-	}
-	if !text.Valid {
-		return Position{}, fault.Transient("the server has no GTID position for offset %d of %s", at.offset, at.file)
-	}
-	return ParsePosition(text.String)
-}
-
 // visiblePlace is for MariaDB.
 func (s *Server) visiblePlace(ctx context.Context) (place, error) {
 	conn, err := s.db.Conn(ctx)
@@ -119,33 +116,57 @@ func (s *Server) visiblePlace(ctx context.Context) (place, error) {
 
 // Visible returns a recent position whose transactions a SELECT can all see.
 func (s *Server) Visible(ctx context.Context) (Position, error) {
-	if !s.MariaDB {
-		return s.Position(ctx)
+	position, err := s.Position(ctx)
+	if err != nil || !s.MariaDB {
+		return position, err
 	}
-	at, err := s.visiblePlace(ctx)
+	at, err := s.placeAfter(ctx, position)
+	if err == nil {
+		err = s.awaitVisible(ctx, position, at)
+	}
+	return position, err
+}
+
+// placeAfter has MariaDB send what follows a position: a transaction, or at the end of the log a heartbeat.
+// BINLOG_GTID_POS would lead the other way, but fails on a file with an event longer than max_allowed_packet.
+func (s *Server) placeAfter(ctx context.Context, position Position) (place, error) {
+	log, err := s.dump(ctx, &position, time.Millisecond)
 	if err != nil {
-		return Position{}, err
+		return place{}, err
 	}
-	return s.positionAt(ctx, at)
+	defer log.close()
+	for {
+		e, err := log.next()
+		if err != nil {
+			return place{}, s.explainRefusal(err)
+		}
+		if e.kind() == heartbeatEvent || e.kind() == mariaDBGTIDEvent {
+			return place{log.file, uint64(e.end())}, nil
+		}
+	}
 }
 
 // AwaitVisible returns when a SELECT can see every transaction that the reader has passed.
 func (r *Reader) AwaitVisible(ctx context.Context) error {
+	return r.server.awaitVisible(ctx, r.Mark.Position, r.ended)
+}
+
+func (s *Server) awaitVisible(ctx context.Context, position Position, at place) error {
 	const patience = time.Minute // a primary that waits for its replica holds commits back
 	for start, pause := time.Now(), 200*time.Microsecond; time.Since(start) < patience; pause = min(2*pause, 100*time.Millisecond) {
-		if visible, err := r.isVisible(ctx); visible || err != nil {
+		if visible, err := s.isVisible(ctx, position, at); visible || err != nil {
 			return err
 		}
 		time.Sleep(pause)
 	}
-	return fault.Transient("after %s, the server's tables still do not show transaction %s of its log", patience, r.Mark.Last.GTID)
+	return fault.Transient("after %s, the server's tables still do not show position %s of its log", patience, position)
 }
 
-func (r *Reader) isVisible(ctx context.Context) (bool, error) {
-	if r.server.MariaDB {
-		at, err := r.server.visiblePlace(ctx)
-		return at.reaches(r.ended), err
+func (s *Server) isVisible(ctx context.Context, position Position, at place) (bool, error) {
+	if s.MariaDB {
+		visible, err := s.visiblePlace(ctx)
+		return visible.reaches(at), err
 	}
-	executed, err := r.server.Position(ctx)
-	return executed.Contains(r.Mark.Position), err
+	executed, err := s.Position(ctx)
+	return executed.Contains(position), err
 }

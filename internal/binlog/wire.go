@@ -24,8 +24,8 @@ const (
 	maxPacket  = 1<<24 - 1 // a packet of this size goes on in the next
 
 	// The server sends a heartbeat each second, except while MariaDB seeks a position in a file.
-	heartbeat    = time.Second
-	silenceLimit = time.Minute
+	usualHeartbeat = time.Second
+	silenceLimit   = time.Minute
 )
 
 // wire reads the messages of a dump. A message is one packet, or several if it is long.

@@ -264,7 +264,7 @@ func (c *copier) finish(r *reading) error {
 }
 
 func (c *copier) checkpoint() error {
-	if time.Since(c.stream.writer.CommittedAt()) < 200*time.Millisecond {
+	if !c.stream.writer.CheckpointDue() {
 		return nil
 	}
 	return c.stream.writer.Commit()

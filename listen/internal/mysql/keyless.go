@@ -41,15 +41,15 @@ func (c *copier) copyWhole(ctx context.Context, r *reading) (err error) {
 	if err != nil {
 		return err
 	}
-	watch := &window{table: t, sees: &view.Sees, spoiled: !view.Sees.Contains(c.stream.reader.Mark.Position)}
-	if err := c.watching(watch, func() error { return c.stream.readTo(ctx, view.MaySee, time.Now().Add(viewPatience)) }); err != nil {
+	watch, reached := &window{table: t, view: &view}, func() bool { return c.stream.reader.Reached(view) }
+	if err := c.watching(watch, func() error { return c.stream.read(ctx, time.Now().Add(viewPatience), reached) }); err != nil {
 		return err
 	}
 	switch {
 	case seen == nil || !seen.shows(t):
 		t.Unsettled = true
 	case t.statements != r.statements || t.Copy != progress:
-	case watch.spoiled || !c.stream.has(view.MaySee):
+	case watch.spoiled || !reached():
 		c.noteSpoiled(t)
 	default:
 		delete(c.history.spoiled, t.name())

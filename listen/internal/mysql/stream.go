@@ -31,12 +31,7 @@ func (s *stream) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.readTo(ctx, now, time.Time{})
-}
-
-// readTo stops at the first point that has the position behind it, or when patience ends, if that is not zero.
-func (s *stream) readTo(ctx context.Context, position binlog.Position, patience time.Time) error {
-	return s.read(ctx, patience, func() bool { return s.has(position) })
+	return s.read(ctx, time.Time{}, func() bool { return s.has(now) })
 }
 
 // read returns between two transactions: when arrived says so, or at the limit, if that is not zero.
@@ -51,11 +46,11 @@ func (s *stream) read(ctx context.Context, limit time.Time, arrived func() bool)
 	s.wakeBy(nextTick)
 	for position := s.writer.Position(); ; {
 		switch err := s.reader.Next(ctx, s.changes); {
+		case err == nil && !s.changes.tables.inTransaction && arrived():
+			return nil
 		case err == nil && s.writer.Position() == position:
 		case err == nil:
-			if position = s.writer.Position(); arrived() {
-				return nil
-			}
+			position = s.writer.Position()
 			if err := s.writer.CheckRoom(); err != nil {
 				return err
 			}

@@ -22,11 +22,11 @@ type window struct {
 	key  []byte
 
 	// For a table without one:
-	sees *binlog.Position // the view shows these transactions, and may or may not show the others
+	view *binlog.View
 }
 
 func (w *window) noteTransaction(t *table, gtid binlog.GTID) {
-	if w != nil && w.table == t && w.sees != nil && !w.sees.Has(gtid) {
+	if w != nil && w.table == t && w.view != nil && !w.view.SurelySees(gtid) {
 		w.spoiled = true
 	}
 }

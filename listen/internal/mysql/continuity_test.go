@@ -1,0 +1,117 @@
+package mysql_test
+
+import (
+	"fmt"
+	"testing"
+
+	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
+)
+
+func (f *fixture) insert(ids ...int) (events []string) {
+	f.t.Helper()
+	for _, id := range ids {
+		f.exec(fmt.Sprintf("INSERT INTO t VALUES (%d, 'a')", id))
+		events = append(events, fmt.Sprintf("insert t id=%d v=a", id))
+	}
+	return events
+}
+
+func TestRotationRestartPurgeAndReset(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
+		f := newFixture(t, dbtest.NewBinlog(t, engine), simpleTable)
+		p := f.start("--allow", "truncate")
+		f.exec("FLUSH BINARY LOGS")
+		want := f.insert(1)
+		dbtest.Must(t, f.server.Restart())
+		want = append(want, f.insert(2)...)
+		same(t, p.Events(2), want...)
+		p.Stop()
+		f.once()
+
+		// All that is purged has been read, the last transaction too.
+		dbtest.Must(t, f.server.PurgeLog())
+		f.expect(f.insert(3)...)
+
+		f.insert(4)
+		dbtest.Must(t, f.server.PurgeLog())
+		want = f.insert(5)
+		f.run().Want(4, "has purged", "--resync")
+		f.cdc.OK("reset", "-c", "c", "--accept-gap")
+		before := f.once()
+		same(t, before, want...)
+
+		dbtest.Must(t, f.server.ResetLog())
+		f.run().Want(4, "lacks transactions")
+		f.exec("DELETE FROM t")
+		f.insert(11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25)
+		f.run().Want(4, "the binary log was reset")
+
+		dbtest.Must(t, f.server.ResetLog())
+		f.exec("DELETE FROM t WHERE id > 11")
+		f.cdc.OK("reset", "-c", "c", "--resync")
+		f.expect("truncate t", "upsert t id=11 v=a")
+		f.insert(30)
+		if after := f.once(); sequenceOf(t, after[0]) <= sequenceOf(t, before[0]) {
+			t.Errorf("the position has gone back from %v to %v", before[0].Position, after[0].Position)
+		}
+	})
+}
+
+func sequenceOf(t *testing.T, event cdctest.Event) uint64 {
+	var high, low uint64
+	_, err := fmt.Sscanf(event.Position.CommitLSN, "%X/%X", &high, &low)
+	dbtest.Must(t, err)
+	return high<<32 | low
+}
+
+func TestAFailoverToAReplica(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
+		primary, replica := dbtest.NewBinlog(t, engine), dbtest.NewBinlog(t, engine)
+		dbtest.Must(t, replica.Follow(primary))
+		f := newFixture(t, primary, simpleTable)
+		onReplica, err := f.db.On(replica)
+		dbtest.Must(t, err)
+		f.expect()
+		f.cdc.OK("listen", "--dsn", f.dsn, "-c", "twin", "--once")
+		f.expect(f.insert(1)...)
+		dbtest.Must(t, replica.AwaitReplication(primary))
+
+		replica.Admin.Exec(t, "STOP REPLICA")
+		f.expect(f.insert(2)...)
+		f.dsn = onReplica.DSN()
+		f.run().Want(4, "lacks transactions")
+
+		want := f.insert(3)
+		replica.Admin.Exec(t, "START REPLICA")
+		dbtest.Must(t, replica.AwaitReplication(primary))
+		fromPrimary := f.cdc.OK("listen", "-c", "twin", "--once").Events()
+		dbtest.Must(t, primary.Crash())
+		dbtest.Must(t, replica.Promote())
+		f.db = onReplica
+		want = append(want, f.insert(4)...)
+		events := f.once()
+		if same(t, events, want...); events[0].EventID != fromPrimary[2].EventID || events[1].SourceID != fromPrimary[0].SourceID {
+			t.Errorf("the replica gives %#v, and the primary %#v", events[0], fromPrimary[2])
+		}
+		f.expect(f.insert(5)...)
+	})
+}
+
+func TestAPositionOfManyServersIsKept(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
+		f := newFixture(t, dbtest.NewBinlog(t, engine), simpleTable)
+		f.expect()
+		session := f.db.Session(t)
+		for round := range 2 {
+			for i := range 40 {
+				session(fmt.Sprintf(f.either("SET gtid_domain_id = 10000%02d", "SET gtid_next = '00000000-0000-0000-0000-0000000000%02d:1'"), 40*round+i),
+					fmt.Sprintf("INSERT INTO t VALUES (%d, 'a')", 100+40*round+i))
+			}
+			if events := f.once(); len(events) != 40 {
+				t.Fatalf("%d events", len(events))
+			}
+			f.expect(f.insert(round)...)
+		}
+	})
+}
