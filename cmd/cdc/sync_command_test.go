@@ -234,3 +234,14 @@ func TestSyncCopiesAgainATableThatWasDroppedFromTheCopy(t *testing.T) {
 	p.once().Want(0)
 	p.wantEqual()
 }
+
+func TestSyncOnceFailsIfAStuckConsumerKeepsTheCopyBehind(t *testing.T) {
+	p := newPair(t, dbtest.PostgreSQL, dbtest.SQLite)
+	p.first().Want(0)
+	p.OK("read", "-c", p.name, "--once", "--consumer", "stuck")
+	p.source.Exec(t, "INSERT INTO a VALUES (3, 'three')", "INSERT INTO a VALUES (4, 'four')")
+	p.once("--max-backlog", "1B").Want(1, "the copy is behind", "--drop-consumer")
+	p.OK("reset", "-c", p.name, "--drop-consumer", "stuck", "--yes")
+	p.once().Want(0)
+	p.wantEqual()
+}

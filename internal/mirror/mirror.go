@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -29,6 +31,9 @@ const (
 	batchBytes  = 4 << 20
 )
 
+// heapLimit makes the collector work harder before the heap doubles. It is soft: a huge value still passes.
+const heapLimit = 140 << 20
+
 // Options are the flags of cdc sync.
 type Options struct {
 	Request  capture.Request // without the destination
@@ -40,12 +45,17 @@ type Options struct {
 
 // Run keeps the copy until ctx ends or, with Once, until it has all that the source had at the start.
 func Run(ctx context.Context, options Options, newSource func() capture.Source) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(heapLimit)
+	}
 	for {
 		target := &target{options: options}
 		err := target.run(ctx, newSource())
-		// The destination may have asked for a table after the source had ended.
-		if err != nil || !options.Once || !target.askedForTable {
+		if err != nil || !options.Once {
 			return err
+		}
+		if !target.askedForTable { // else it may have done so after the source had ended
+			return target.checkCaughtUp()
 		}
 	}
 }
@@ -82,7 +92,8 @@ type target struct {
 	askedForTable bool
 
 	database *apply.Destination // nil until connect
-	name     string             // without its password
+	runner   *capture.Runner
+	name     string // without its password
 	resyncAt uint64
 	resync   string // the command that copies everything again
 }
@@ -100,7 +111,7 @@ func (t *target) connect(ctx context.Context, runner *capture.Runner) (destinati
 	if err != nil {
 		return nil, err
 	}
-	t.name, t.resyncAt = settings.To, runner.Config.ResyncAt
+	t.runner, t.name, t.resyncAt = runner, settings.To, runner.Config.ResyncAt
 	t.resync = runner.Command("reset") + " --resync --discard-pending --yes"
 	t.database, err = apply.Open(ctx, apply.Options{
 		To: cmp.Or(t.options.To, settings.To), Driver: settings.ToDriver, Map: settings.Map, Create: true, RetryFor: t.options.RetryFor, From: from,
@@ -163,6 +174,19 @@ func (t *target) checkHistory(ctx context.Context, runner *capture.Runner) error
 		return t.Store(ctx, &destination.Batch{CaptureID: runner.Name, Span: destination.Span{Capture: runner.Config.UID, From: given, To: given}})
 	}
 	return err
+}
+
+// checkCaughtUp fails a --once run that had to give up on a full backlog. For listen that is no failure, but here exit 0 vouches for the copy.
+func (t *target) checkCaughtUp() error {
+	var caughtUp bool
+	t.runner.Update(func(report *capture.Report) { caughtUp = report.CaughtUp })
+	if !caughtUp {
+		return fault.New(fault.Failed, "the copy is behind: the backlog is full of events that another consumer has not acknowledged").
+			Hint("to see which: %s", t.runner.Command("status")).
+			Hint("to stop waiting for it: %s --drop-consumer NAME --yes", t.runner.Command("reset"))
+	}
+	console.Info("the copy in " + t.name + " has caught up")
+	return nil
 }
 
 // Store implements destination.Destination.

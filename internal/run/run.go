@@ -80,7 +80,7 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 		if mayConfirm(sourceErr) {
 			s.lastConfirmation(ctx, deliveryErr)
 		}
-		if !options.CaptureOnly && fault.StatusOf(err) != fault.PipeClosed {
+		if !options.CaptureOnly && options.Connect == nil && fault.StatusOf(err) != fault.PipeClosed {
 			s.delivery.Farewell()
 		}
 	}
@@ -135,7 +135,9 @@ func (s *session) outcome(ctx context.Context, sourceErr, deliveryErr error) err
 	interrupted := ctx.Err() != nil && (errors.Is(sourceErr, context.Canceled) || errors.Is(deliveryErr, context.Cause(ctx)))
 	if errors.Is(sourceErr, deliver.ErrMoreWaiting) || errors.Is(deliveryErr, deliver.ErrMoreWaiting) {
 		s.runner.Update(func(report *capture.Report) { report.CaughtUp = false })
-		warnMoreWaiting(s.runner.Capture)
+		if s.options.Connect == nil { // else nobody acknowledges by hand
+			warnMoreWaiting(s.runner.Capture)
+		}
 	}
 	sourceErr, deliveryErr = failure(ctx, sourceErr), failure(ctx, deliveryErr)
 	switch {
