@@ -36,12 +36,18 @@ var defaults = []benchmark{
 	{"peek", "peek", (*bench).peek},
 	{"inspect", "inspect and status", (*bench).inspect},
 	{"apply", "listen | apply | ack", (*bench).apply},
+	{"sync", "sync: the first copy", (*bench).syncFirstCopy},
+	{"sync-backlog", "sync: a backlog of inserts", (*bench).syncBacklog},
+	{"watch", "the watch on the catalog", (*bench).watch},
+	{"verify", "verify", (*bench).verify},
 	{"publish", "listen | publish | ack", (*bench).publish},
 }
 
 var onRequest = []benchmark{
 	{"tenfold", "listen and poll at ten times the rows", (*bench).tenfold},
 	{"soak", "listen | ack for 30 minutes at 1,000 transactions a second", (*bench).soak},
+	{"verify-tenfold", "verify at ten times the rows", (*bench).verifyTenfold},
+	{"verify-soak", "verify, again and again, for an hour of mixed writes", (*bench).verifySoak},
 	{"big-value", "limits: a 100 MB value", (*bench).bigValue},
 	{"columns", "limits: 1,600 columns", (*bench).manyColumns},
 	{"tables", "limits: 5,000 tables", (*bench).manyTables},
