@@ -14,6 +14,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// widestWindow is what zstd uses at its highest level.
+const widestWindow = 128 << 20
+
 // payload is a transaction that MySQL has compressed into one event. It is unpacked as it comes from the socket,
 // so memory holds one of its events and zstd's window, which is 2 MiB at the server's default level.
 type payload struct {
@@ -30,7 +33,7 @@ type payload struct {
 
 func (p *payload) begin(message io.Reader, size int, checksummed bool) (err error) {
 	if p.decoder == nil {
-		if p.decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true)); err != nil {
+		if p.decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(widestWindow)); err != nil {
 			return err
 		}
 		p.sum, p.packed, p.unpacked = crc32.NewIEEE(), bufio.NewReader(nil), bufio.NewReader(nil)

@@ -73,6 +73,10 @@ func (r *Reader) Next(ctx context.Context, h Handler) error {
 	if err != nil {
 		return r.explain(ctx, err)
 	}
+	return r.take(ctx, h, e)
+}
+
+func (r *Reader) take(ctx context.Context, h Handler, e event) error {
 	switch kind := e.kind(); {
 	case kind == gtidEvent, kind == taggedGTIDEvent, kind == mariaDBGTIDEvent:
 		return r.open(e)
