@@ -1,10 +1,10 @@
 package listen_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"testing"
-	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -29,7 +29,8 @@ func TestTheOutputRebuildsTheTableThroughKillsAndAServerCrash(t *testing.T) {
 				if round%2 == 0 {
 					c.killAfter(run, 1+random.Int64N(60<<10))
 				} else {
-					time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
+					const written = "pg_snapshot_xmax(pg_current_snapshot())::text::int8"
+					s.await("the writers have got further", fmt.Sprintf("%s >= %s + %d", written, s.value("SELECT "+written), random.IntN(60)))
 					c.kill(run)
 				}
 			}

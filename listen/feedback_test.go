@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -154,7 +153,7 @@ func TestResumingBetweenAdjacentCommitsLosesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAStalledConsumerCausesNoTimeOutAndNoSecondDecoding(t *testing.T) {
-	const rows, pause = 300_000, 10 * time.Second
+	const rows = 300_000
 	s := alone(t, "wal_sender_timeout=4s", "autovacuum=off")
 	s.exec("CREATE TABLE t (id int PRIMARY KEY, v text)")
 	s.start()
@@ -162,11 +161,12 @@ func TestAStalledConsumerCausesNoTimeOutAndNoSecondDecoding(t *testing.T) {
 	s.exec("INSERT INTO t SELECT g, repeat('w', 200) FROM generate_series(1, 300000) g")
 	s.awaitState("paused")
 	decoded := "SELECT total_bytes FROM pg_stat_replication_slots WHERE slot_name = '" + s.slot + "'"
-	time.Sleep(pause)
+	s.awaitNoReader() // so there is no sender that could time out
+	s.await("the server has counted what it decoded", "("+decoded+") > 0")
 	once := s.value(decoded)
 	events := listener.Events(rows)
 	s.awaitConfirmed(events[rows-1].Position.EndLSN)
-	time.Sleep(pause)
+	s.await("one idle stream has outlasted the time-out twice", "EXISTS (SELECT FROM pg_stat_replication WHERE reply_time > backend_start + interval '8s')")
 	s.want(listener.Stop())
 	s.wantRebuilt(events, "t", "id")
 	equal(t, "events", len(events), rows)

@@ -1,6 +1,9 @@
 package listen_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const filtered = `CREATE TABLE t (id int PRIMARY KEY, secret text, v text); ALTER TABLE t REPLICA IDENTITY FULL;
 	CREATE TABLE other (id int PRIMARY KEY, v text)`
@@ -60,4 +63,71 @@ func TestThePublicationsRowFilterAndColumnListHoldInTheCopy(t *testing.T) {
 
 	s.exec("ALTER PUBLICATION p SET TABLE t (id, v) WHERE (id >= 500)")
 	s.stops("schema-changes", "another row filter")
+}
+
+func TestALaterExclusionAddsToTheEarlierOnes(t *testing.T) {
+	s := shared(t, filtered)
+	s.start("--exclude-column", "t.secret")
+	s.exec("INSERT INTO t VALUES (1, 'classified', 'a')")
+	s.want(s.once("--exclude-column", "t.v"), "insert t id=1")
+	s.exec("INSERT INTO t VALUES (2, 's', 'a')")
+	s.want(s.once("--exclude-column", "", "--exclude-column", "t.v"), "insert t id=2 secret=s")
+}
+
+func TestFiltersHoldForATableWhoseNameAnotherHasTaken(t *testing.T) {
+	s := shared(t, filtered)
+	s.start("--allow", "all", "--table", "t", "--exclude-column", "t.secret")
+	s.exec("ALTER TABLE t RENAME TO old", "CREATE TABLE t (LIKE old INCLUDING ALL)")
+	for _, id := range []string{"1", "2", "3"} {
+		s.exec("INSERT INTO old VALUES ("+id+", 'classified', 'a')", "INSERT INTO t VALUES ("+id+", 'classified', 'b')")
+		s.want(s.once(), "insert old id="+id+" v=a", "insert t id="+id+" v=b")
+		if id == "2" {
+			s.reset("--accept-gap")
+		}
+	}
+}
+
+func TestNoRenamingLetsAnExcludedColumnOut(t *testing.T) {
+	t.Parallel()
+	for name, statements := range map[string]string{
+		"swapped":            "ALTER TABLE t RENAME secret TO x; ALTER TABLE t RENAME v TO secret; ALTER TABLE t RENAME x TO v",
+		"its name is reused": "ALTER TABLE t RENAME secret TO x; ALTER TABLE t ADD secret text",
+		"retyped":            "ALTER TABLE t RENAME secret TO x; ALTER TABLE t ALTER x TYPE varchar",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t, filtered)
+			s.start("--allow", "all", "--exclude-column", "t.secret")
+			s.exec(statements, "INSERT INTO t VALUES (1, 'classified', 'a')")
+			_, cure, _ := strings.Cut(s.cdc.Run(s.again("--once")...).Want(2, "under another name").Stderr, "to keep it out too: ")
+			cure, _, _ = strings.Cut(cure, "\n")
+			equal(t, "events", len(s.cdc.Shell(cure+" --once").Want(0).Events()), 1)
+			equal(t, "what is excluded is on disk", s.stored("classified"), false)
+		})
+	}
+}
+
+func TestAFilterOnATableHoldsForItsChildrenAndPartitions(t *testing.T) {
+	s := shared(t, filtered, "CREATE TABLE kid () INHERITS (t)",
+		"CREATE TABLE root (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id)", "CREATE TABLE leaf PARTITION OF root DEFAULT")
+	s.start("--table", "t,root", "--exclude-column", "t.secret", "--exclude-column", "root.secret")
+	listener := s.follow()
+	s.exec("INSERT INTO kid VALUES (1, 'classified', 'a')", "INSERT INTO root VALUES (2, 'classified')", "INSERT INTO other VALUES (3)",
+		"CREATE TABLE later () INHERITS (kid); INSERT INTO later VALUES (4, 'classified', 'b')")
+	wantEvents(t, listener.Events(3), "insert kid id=1 v=a", "insert leaf id=2", "insert later id=4 v=b")
+}
+
+func TestAnExclusionHoldsForAChildThatCameAndWent(t *testing.T) {
+	s := shared(t, filtered)
+	s.start("--exclude-column", "t.secret")
+	s.exec("CREATE TABLE kid () INHERITS (t)", "INSERT INTO kid VALUES (1, 'classified', 'a')", "DROP TABLE kid")
+	s.want(s.once(), "insert kid id=1 v=a")
+}
+
+func TestAChildThatIsNotPublishedIsNamed(t *testing.T) {
+	s := shared(t, keyed, "CREATE PUBLICATION p FOR TABLE t")
+	s.start()
+	s.exec("CREATE TABLE kid (PRIMARY KEY (id)) INHERITS (t)", "INSERT INTO kid VALUES (1)")
+	s.runHints(s.once().Want(0, "public.kid inherits from public.t but is not published"))
+	s.exec("INSERT INTO kid VALUES (2)")
+	s.want(s.once(), "insert kid id=2")
 }

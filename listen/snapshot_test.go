@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -168,11 +167,10 @@ func TestATableAddedDuringASnapshotIsCopiedAsOfALaterOne(t *testing.T) {
 	s.exec(withDoc, hundredDocs,
 		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE PUBLICATION p FOR TABLE t")
 	s.pauseCopy("--allow", "all")
-	s.exec("INSERT INTO t SELECT g, 0, repeat('x', 1000) FROM generate_series(-50000, -1) g", "INSERT INTO u VALUES (1)")
-	// The round has its snapshot, and streams up to it. It may read the publication again once five seconds have passed.
-	listener := s.startStalledAt(proxy, "START_REPLICATION", s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only"))
+	s.exec("INSERT INTO u VALUES (1)")
+	// The round has its snapshot, and will look at the publication again before it copies.
+	listener := s.startStalledAt(proxy, "DROP_REPLICATION_SLOT", s.again("--once", "--capture-only", "--max-backlog", "1GiB", "--stream-only"))
 	s.exec("INSERT INTO u VALUES (2)", "ALTER PUBLICATION p ADD TABLE u")
-	time.Sleep(6 * time.Second)
 	proxy.Resume()
 	listener.Wait().Want(0)
 	s.wantRebuilt(s.once().Want(0).Events(), "u", "id")

@@ -37,6 +37,7 @@ type Table struct {
 	Identity string       // its OID, as a catalog.Table spells it
 	Output   *codec.Table // nil if its changes are dropped
 	Enums    []Enum       // to check in each row, for a reader that cares
+	Nested   []uint32     // likewise, the types that may change without a word from the stream
 
 	kept       []bool // for each column that the server sends
 	money      []int  // the columns of Output that must be respelt

@@ -22,6 +22,7 @@ type describer struct {
 	tables   *txn.Tables
 	watch    *txn.Watch
 	warnings *console.Warnings
+	probes   map[uint32]*typeProbe
 }
 
 func shapeOf(described pgoutput.Relation) txn.Shape {
@@ -97,7 +98,7 @@ func (d *describer) describeForMirror(ctx context.Context, described pgoutput.Re
 	described.Schema, described.Name, described.Key = shape.Schema, shape.Name, shape.Key
 	table, err := d.catalog.Table(ctx, described, view.ExcludedNames())
 	if err == nil {
-		table.Enums = enumsOf(view)
+		table.Enums, table.Nested = enumsOf(view), nestedTypes(view)
 	}
 	return table, err
 }
@@ -132,15 +133,22 @@ func labelsFit(view *txn.View, event *codec.Event) bool {
 	return sameColumns && (&pgoutput.Table{Enums: enumsOf(view)}).KnowsLabels(event.After)
 }
 
-// admit checks the two things that only a row can show. It reports whether the event is to be recorded, and may give it another Table.
+// admit checks what only a row can show. It reports whether the event is to be recorded, and may give it another Table.
 func (d *describer) admit(ctx context.Context, table *pgoutput.Table, event *codec.Event, tx pg.Begin) (bool, error) {
 	if !table.Identifies(event) {
 		return d.admitUnidentified(table), nil
 	}
-	if table.KnowsLabels(event.After) {
+	// The stream does not describe a table again when one of its types changes.
+	suspect := !table.KnowsLabels(event.After)
+	if !suspect && table.Nested != nil && !d.lookout.saw(tx) {
+		var err error
+		if suspect, err = d.probeOf(table).mayHaveChanged(ctx, d.lookout.session, table.Nested, tx.XID); err != nil {
+			return false, err
+		}
+	}
+	if !suspect {
 		return true, nil
 	}
-	// The stream does not describe a table again when one of its enums gains a label.
 	if err := d.lookout.lookAfter(ctx, tx); err != nil {
 		return false, err
 	}
@@ -150,6 +158,14 @@ func (d *describer) admit(ctx context.Context, table *pgoutput.Table, event *cod
 	}
 	event.Table = again.Output
 	return true, nil
+}
+
+func (d *describer) probeOf(table *pgoutput.Table) *typeProbe {
+	oid := table.Relation.OID
+	if d.probes[oid] == nil {
+		d.probes[oid] = &typeProbe{}
+	}
+	return d.probes[oid]
 }
 
 func (d *describer) admitUnidentified(table *pgoutput.Table) bool {

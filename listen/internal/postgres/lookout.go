@@ -95,9 +95,11 @@ func (l *lookout) schedule(cost time.Duration) {
 	l.cost = cost
 }
 
+func (l *lookout) saw(tx pg.Begin) bool { return tx.CommitLSN < l.seenBefore }
+
 // lookAfter makes sure that the last look has seen what a transaction of the stream did, and all before it.
 func (l *lookout) lookAfter(ctx context.Context, tx pg.Begin) error {
-	if tx.CommitLSN < l.seenBefore {
+	if l.saw(tx) {
 		return nil
 	}
 	// A transaction is in the WAL, and may be streamed, a moment before other sessions can see it.

@@ -136,7 +136,8 @@ func (o *opening) assemble() (*follower, *rounds) {
 		reviewer: &reviewer{capture: o.recorder.Capture, state: state, tables: tables, watch: watch, allow: o.allow, warnings: &source.warnings},
 	}
 	describer := &describer{
-		catalog: pgoutput.NewCatalog(o.session), lookout: lookout, state: state, filter: o.filter, tables: tables, watch: watch, warnings: &source.warnings,
+		catalog: pgoutput.NewCatalog(o.session), lookout: lookout, state: state, filter: o.filter, tables: tables, watch: watch,
+		warnings: &source.warnings, probes: map[uint32]*typeProbe{},
 	}
 	follower := &follower{
 		source: source, recorder: o.recorder, session: o.session, state: state, mark: mark, writer: writer, watch: watch,

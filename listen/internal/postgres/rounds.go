@@ -145,6 +145,8 @@ func (r *rounds) plan() work {
 	if !state.Snapshotting() {
 		slices.SortStableFunc(planned.copies, func(a, b *txn.Copy) int { return cmp.Compare(a.Expected-a.Rows, b.Expected-b.Rows) })
 	}
+	displaced := slices.DeleteFunc(slices.Clone(planned.copies), func(progress *txn.Copy) bool { return !progress.Displaced })
+	planned.copies = append(slices.DeleteFunc(planned.copies, func(progress *txn.Copy) bool { return progress.Displaced }), displaced...)
 	return planned
 }
 

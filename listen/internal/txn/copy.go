@@ -23,10 +23,11 @@ type Copy struct {
 	Done           bool
 	Rows, Expected int64
 
-	Reason   string         `json:",omitempty"` // why the table is copied beside the stream; empty for a copy of a snapshot
-	Was      *catalog.Table `json:",omitempty"` // in a mirror, until Started: the table as it was last described
-	Lead     bool           `json:",omitempty"` // a truncate is still to go before the rows
-	Outdated bool           `json:",omitempty"` // stored values may have changed since its first rows were read
+	Reason    string         `json:",omitempty"` // why the table is copied beside the stream; empty for a copy of a snapshot
+	Was       *catalog.Table `json:",omitempty"` // in a mirror, until Started: the table as it was last described
+	Displaced bool           `json:",omitempty"` // another table has taken its name, and that one's copy comes first
+	Lead      bool           `json:",omitempty"` // a truncate is still to go before the rows
+	Outdated  bool           `json:",omitempty"` // stored values may have changed since its first rows were read
 
 	OrderBy  []string `json:",omitempty"`
 	KeyIndex uint32   `json:",omitempty"` // the engine's token for how the key sorts

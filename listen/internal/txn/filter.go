@@ -24,6 +24,8 @@ type Remembers struct {
 	TableNames      []sqldb.Name       `json:",omitempty"` // what those have matched
 	ColumnNames     []sqldb.ColumnName `json:",omitempty"`
 	Excluded        map[ID][]Exclusion `json:",omitempty"`
+
+	passedBeforeReset []ID // the state of a new epoch has no tables yet to say so
 }
 
 // anySchema stands in a matched name for a schema that was not typed.
@@ -111,7 +113,7 @@ func (f *Filter) inherit(earlier Remembers) {
 	}
 	if len(earlier.Tables) > 0 && isSubset(earlier.Tables, f.kept.Tables) {
 		f.kept.TableNames = slices.Clone(earlier.TableNames)
-		for id := range f.state.Tables {
+		for _, id := range slices.AppendSeq(earlier.passedBeforeReset, maps.Keys(f.state.Tables)) {
 			f.passed[id] = true
 		}
 	}

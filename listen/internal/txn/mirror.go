@@ -143,30 +143,13 @@ func (w *Watch) announceGone(id ID, last *catalog.Table) error {
 	if last == nil {
 		return nil // the consumer has never heard of it
 	}
+	return w.announceLast(last)
+}
+
+func (w *Watch) announceLast(last *catalog.Table) error {
 	described := last.Description
 	described.Gone = true
 	return w.announce(last.Name, described)
-}
-
-// vacate makes sure that no more events of another table come under a name that one is about to take.
-func (w *Watch) vacate(name schema.Name, taker ID) error {
-	for id, watched := range w.state.Watched {
-		current, next := w.viewsOf(id)
-		if id == taker || current == nil || current.Look.Name != name {
-			continue
-		}
-		hasStep := len(watched.Steps) > 0 && !w.writer.open.stepped[id]
-		switch {
-		case hasStep && next == nil:
-			return w.announceGone(id, current.Look)
-		case w.state.waiting(id) != nil:
-		case hasStep && next.Look.Name != name && (!w.writer.open.active || w.nextChange(id).CopyBecause == ""):
-			return w.mirrorStep(id)
-		default:
-			w.suspend(id, "another table has taken its name")
-		}
-	}
-	return nil
 }
 
 func (w *Watch) announce(name schema.Name, described schema.Description) error {
@@ -187,6 +170,9 @@ func (w *Watch) BeginCopy(progress *Copy, rows *codec.Table) error {
 	}
 	if !w.state.Mirror || progress.Started {
 		return nil
+	}
+	if err := w.retireDisplaced(); err != nil {
+		return err
 	}
 	look := w.state.Watched[progress.Table].View.Look
 	described := catalog.Compare(progress.Was, look, nil).Description

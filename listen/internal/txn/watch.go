@@ -95,6 +95,9 @@ func (w *Watch) See(at uint64, tables []Sighting, opening bool) {
 			w.seeNew(table, "", opening)
 		}
 	}
+	if w.state.Mirror {
+		w.keepNamesShowing()
+	}
 	if orphaned := func(progress *Copy) bool { return w.state.Watched[progress.Table] == nil }; slices.ContainsFunc(w.state.Copies, orphaned) {
 		w.state.DropCopies(orphaned)
 	}
@@ -121,9 +124,24 @@ func (w *Watch) seeAgain(watched *Watched, table Sighting, at uint64) {
 		w.Doubt(table.ID, "it was not captured for a while")
 	case !latest.Same(table.View):
 		w.addStep(watched, Step{at, table.View})
+		// The log does not show where between the two looks the migration lies, and rows from after it may not fit the old copy.
+		if reason := certainCopyReason(latest, table.View); w.state.Mirror && reason != "" {
+			w.suspend(table.ID, reason)
+		}
 	case len(watched.Steps) == 0:
 		watched.View = table.View // the next look is then likely to be the very same, and quick to compare
 	}
+}
+
+// certainCopyReason returns a reason to copy that no truncate which is still to come in the log can take away.
+func certainCopyReason(old, now *View) string {
+	var truncates []catalog.Truncate
+	for _, part := range now.Look.Parts {
+		if part.TruncatedBy != 0 {
+			truncates = union(truncates, []catalog.Truncate{{XID: part.TruncatedBy}})
+		}
+	}
+	return catalog.Compare(old.Look, now.Look, truncates).CopyBecause
 }
 
 func (w *Watch) addStep(watched *Watched, step Step) {

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -90,6 +91,9 @@ func (s *State) waiting(id ID) *Copy {
 // With a new copy only a mirror needs the old looks, to tell its consumer how the tables have changed.
 func (s *State) Inherit(earlier *State, withCopy bool) {
 	s.Filter = earlier.Filter
+	if s.Filter != nil {
+		s.Filter.passedBeforeReset = slices.Collect(maps.Keys(earlier.Tables))
+	}
 	if withCopy && (!s.Mirror || !earlier.Mirror) {
 		return
 	}
