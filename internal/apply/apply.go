@@ -17,7 +17,7 @@
 //	books.go     the transaction, and what cdc_progress holds: each table's progress and definition
 //	prepare.go   makes sure that a table has the columns, the key and the labels that its rows need
 //	plan.go      turns new events into changes, and writer.go hands those to the engine in runs
-//	notices.go   follows schema and copy events, by way of rename.go, reshape.go and merge.go
+//	notices.go   follows schema and copy events, by way of rename.go, fresh_copy.go and settle.go
 //
 // What differs between databases is behind [engine.Engine], with a folder for each under internal.
 package apply
@@ -90,8 +90,12 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 		described = described || err == nil && d.session.metDescribed
 		return err
 	})
-	if err != nil || !described {
+	if err != nil {
 		return err
+	}
+	d.session.warnOfOpenCopies()
+	if !described {
+		return nil
 	}
 	return d.Settle(ctx)
 }

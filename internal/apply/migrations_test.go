@@ -165,6 +165,19 @@ func TestAKeyChanges(t *testing.T) {
 	})
 }
 
+func TestATextColumnLeavesTheKeyAndAnotherJoinsIt(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		m := d.newModel("t", "*a text", "b text")
+		d.apply(m.copy("a|b")...)
+		d.Exec(t, "ALTER TABLE t ADD own int", "UPDATE t SET own = 1")
+		d.apply(m.key("a", "b").copy("a|b")...)
+		long := strings.Repeat("x", 1000)
+		d.apply(m.key("b").beginCopy("a|b", long+"|c")...).Want(0, "shows its old rows")
+		d.apply(m.notice("copy-end"))
+		d.want("SELECT * FROM t", "a|b|1", long+`|c|\N`)
+	})
+}
+
 func TestARowThatAFirstCopyBringsTwiceHasItsLaterValue(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
 		m := d.newModel("t", "*id integer", "v text")

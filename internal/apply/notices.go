@@ -1,27 +1,18 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/goccy/go-json"
 
 	"cdc/codec"
 	"cdc/internal/apply/internal/engine"
-	"cdc/internal/console"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/schema"
 )
-
-const stagePrefix = "cdc_copy_"
-
-func copyAgainHint(t *table) string {
-	return "cdc snapshot -c NAME --table " + console.ShellWord(t.definition.Source.name().String())
-}
 
 // follow applies a schema, copy-begin or copy-end event.
 func (s *session) follow(ctx context.Context, e *destination.Event, r route) error {
@@ -220,46 +211,4 @@ func (s *session) followGone(ctx context.Context, e *destination.Event, r route)
 	}
 	d.Gone, d.Phase = true, following
 	return s.settle(ctx, t)
-}
-
-func (s *session) beginCopy(ctx context.Context, t *table, e *destination.Event) error {
-	d := t.definition
-	d.Stage, d.Gone, d.Source = nil, false, originOf(e.Table)
-	empty, err := s.isEmptyOrMissing(ctx, t)
-	if err != nil {
-		return err
-	}
-	d.Phase = filling
-	if !empty {
-		d.Phase, d.Stage = staging, &layout{}
-		d.Stage.follow(d.Description, true)
-		d.StaleStage = cmp.Or(d.StageName, d.StaleStage)
-		d.StageName = &name{Schema: t.name.Schema, Name: fmt.Sprintf("%s%016x", stagePrefix, rand.Uint64())}
-		if err := s.books.describe(ctx, t); err != nil {
-			return err
-		}
-	}
-	return s.settle(ctx, t)
-}
-
-func (s *session) endCopy(ctx context.Context, t *table) error {
-	d := t.definition
-	if d.Phase == awaiting {
-		return s.reportLoss(t, fmt.Sprintf("%s waits for a copy that has not begun, and does not follow its source until then", t.name))
-	}
-	if t.isLoading() {
-		if err := s.finishLoading(ctx, t); err != nil {
-			return err
-		}
-	}
-	t.edited = true
-	if d.Phase == staging {
-		d.Phase = merging
-		if err := s.settle(ctx, t); err != nil {
-			return err
-		}
-	}
-	d.Phase = following
-	s.noteSequencesDue(t)
-	return nil
 }

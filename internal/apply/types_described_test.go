@@ -69,3 +69,15 @@ func TestATableThatTheUserDroppedIsMadeAgainWithAWarning(t *testing.T) {
 		d.want("SELECT * FROM t", "1", "2")
 	})
 }
+
+func TestATableWhoseKeyIsOnlyInItsPartitionsIsFollowed(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		s := newSource(t, dbtest.PostgreSQL, true, "CREATE TABLE t (id int NOT NULL, v text) PARTITION BY RANGE (id)",
+			"CREATE TABLE low PARTITION OF t (PRIMARY KEY (id)) FOR VALUES FROM (0) TO (10)", "CREATE TABLE high PARTITION OF t (PRIMARY KEY (id)) DEFAULT")
+		s.Exec(t, "ALTER PUBLICATION p SET (publish_via_partition_root = true)")
+		s.drain(d)
+		s.Exec(t, "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')", "UPDATE t SET v = 'x' WHERE id = 1", "DELETE FROM t WHERE id = 2", "UPDATE t SET id = 30 WHERE id = 3")
+		s.drain(d)
+		d.want("SELECT * FROM t", "1|x", "30|c")
+	})
+}

@@ -76,7 +76,7 @@ type Designer interface {
 	// DropColumn drops a column, and the indexes that need it.
 	DropColumn(ctx context.Context, t *Table, c *Column) error
 	// Retype converts a column's values, or with blank sets them to null. If they cannot be converted,
-	// the error is an [ErrValues], nothing has changed, and the transaction can go on.
+	// the error is an [ErrValues] or an [ErrIndex], nothing has changed, and the transaction can go on.
 	Retype(ctx context.Context, t *Table, c *Column, columnType string, blank bool) error
 	// AddKey gives t a primary key. With keepNewest, of the rows that share a key only the last written stays.
 	AddKey(ctx context.Context, t *Table, key []*Column, keepNewest bool) error
@@ -91,6 +91,12 @@ type Designer interface {
 
 // ErrValues marks a change of type that a column's values are in the way of.
 var ErrValues = errors.New("its values cannot be converted")
+
+// ErrIndex marks a change of type that an index is in the way of.
+var ErrIndex = errors.New("an index cannot have that type")
+
+// MaxPrepared bounds the statements that an engine keeps prepared, since each fresh copy brings new ones.
+const MaxPrepared = 2000
 
 // Traits are the facts about a writing session that need no method.
 type Traits struct {

@@ -11,7 +11,11 @@ import (
 	"cdc/internal/schema"
 )
 
-const syntaxError = 1064
+const (
+	syntaxError = 1064
+	keyTooLong  = 1071
+	textInKey   = 1170
+)
 
 // valueErrors are those with which a change of type fails for a value's sake.
 var valueErrors = []uint16{1062, 1138, 1263, 1264, 1265, 1292, 1366, 1367, 1406, 1525, 3140, 4025, 4078}
@@ -78,6 +82,9 @@ func (m *Engine) Retype(ctx context.Context, t *engine.Table, c *engine.Column, 
 	err := m.Exec(ctx, retype)
 	if hasNumber(err, valueErrors...) {
 		return fmt.Errorf("%w: %w", engine.ErrValues, err)
+	}
+	if hasNumber(err, keyTooLong, textInKey) {
+		return fmt.Errorf("%w: %w", engine.ErrIndex, err)
 	}
 	return err
 }

@@ -133,6 +133,13 @@ func (p *Engine) forgetPrepared(ctx context.Context) error {
 }
 
 func (p *Engine) Flush(ctx context.Context) error {
+	if err := p.sendQueue(ctx); err != nil || len(p.prepared) < engine.MaxPrepared {
+		return err
+	}
+	return p.forgetPrepared(ctx)
+}
+
+func (p *Engine) sendQueue(ctx context.Context) error {
 	if len(p.queued) == 0 {
 		return nil
 	}

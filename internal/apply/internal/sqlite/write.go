@@ -103,7 +103,13 @@ func (s *Engine) Remove(ctx context.Context, run []engine.Change) error {
 	return nil
 }
 
-func (s *Engine) Flush(context.Context) error { return nil }
+func (s *Engine) Flush(context.Context) error {
+	if len(s.prepared) >= engine.MaxPrepared {
+		s.Close()
+		clear(s.prepared)
+	}
+	return nil
+}
 
 func (s *Engine) UpdateFrom(ctx context.Context, t, stage *engine.Table, set, match []engine.Pair) error {
 	return s.Exec(ctx, "UPDATE OR ABORT "+t.Quoted+" SET "+engine.StagedValues(set)+" FROM "+stage.Quoted+" staged WHERE "+engine.Matching(t, match))
