@@ -31,12 +31,9 @@ func (t *trial) faults() []fault {
 		killCDC, killCDC, killCDC,
 		{"terminate cdc", send(&p.cdc, syscall.SIGTERM)},
 		{"freeze cdc", send(&p.cdc, syscall.SIGSTOP)},
-		{"kill the consumer", t.killConsumer},
-		{"freeze the consumer", t.whileConsumerFrozen(hold)},
-		{"kill ack", t.sendToAck(syscall.SIGKILL)},
-		{"freeze ack", t.sendToAck(syscall.SIGSTOP)},
 		{"refuse cdc's writes", t.limitFileSize},
 	}
+	faults = append(faults, t.receiver.faults()...)
 	if t.disk != "" {
 		faults = append(faults, fault{"fill the disk", t.fillDisk}, fault{"fill the disk", t.fillDisk})
 	}
@@ -49,8 +46,11 @@ func (t *trial) faults() []fault {
 		fault{"stall the connection", t.stall},
 		fault{"crash the server", t.crash},
 		fault{"restart the server, the consumer frozen", t.whileConsumerFrozen(restart)})
-	if postgres, ok := t.source.server.(*dbtest.Postgres); ok {
-		faults = append(faults, fault{"fail over", func(context.Context, *rand.Rand) error { return t.source.failOver(postgres) }})
+	if t.listen || t.engine == dbtest.PostgreSQL {
+		faults = append(faults, fault{"fail over", func(context.Context, *rand.Rand) error { return t.source.failOver() }})
+	}
+	if t.listen && t.engine != dbtest.PostgreSQL {
+		faults = append(faults, fault{"rotate the log", func(context.Context, *rand.Rand) error { return t.source.db.Load().Run("FLUSH BINARY LOGS") }})
 	}
 	return faults
 }
@@ -122,7 +122,7 @@ func (t *trial) limitFileSize(ctx context.Context, random *rand.Rand) error {
 	var cdc *process
 	limited := await(ctx, func() bool {
 		if cdc = t.pipeline.cdc.Load(); cdc != nil {
-			cdc.excuse(1)
+			t.pipeline.excuseFailedWrite(cdc)
 		}
 		return limit(cdc, bytes)
 	})

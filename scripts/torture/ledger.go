@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
 )
 
 // ledger remembers all that cdc has handed out, and checks each batch against it.
@@ -139,11 +140,14 @@ func (l *ledger) check(event cdctest.Event) error {
 
 // checkSequence wants commits in order, and every version of every row.
 func (l *ledger) checkSequence(event cdctest.Event) error {
-	commit, err := pglogrepl.ParseLSN(event.Position.CommitLSN)
-	if err != nil || commit < l.lastCommit {
-		return fmt.Errorf("has commit position %q after %s", event.Position.CommitLSN, l.lastCommit)
+	// A GTID has no order to check. There the count of each writer's commits shows one that is out of place.
+	if l.engine == dbtest.PostgreSQL {
+		commit, err := pglogrepl.ParseLSN(event.Position.CommitLSN)
+		if err != nil || commit < l.lastCommit {
+			return fmt.Errorf("has commit position %q after %s", event.Position.CommitLSN, l.lastCommit)
+		}
+		l.lastCommit = commit
 	}
-	l.lastCommit = commit
 
 	if l.versions[event.Table] == nil || event.Operation == "truncate" {
 		l.versions[event.Table] = map[string]int{}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"cdc/internal/dbtest"
 )
 
 // batchLine is a batch of one event, which writes a version of row 1.
@@ -38,7 +40,7 @@ func TestLedgerNoticesEachBrokenPromise(t *testing.T) {
 		{want: "was rolled back", steps: []string{batchLine("b1", "e1", "insert", 0, rolledBack)}},
 		{want: "repeats the write", poll: true, steps: []string{batchLine("b1", "e1", "upsert", 0, "a"), batchLine("b2", "e2", "upsert", 0, "a")}},
 	} {
-		l := newLedger(scenario{listen: !c.poll})
+		l := newLedger(scenario{engine: dbtest.PostgreSQL, listen: !c.poll})
 		run := l.beginRun()
 		var err error
 		for _, step := range c.steps {

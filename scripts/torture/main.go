@@ -46,9 +46,14 @@ type options struct {
 
 // scenario is a command on an engine.
 type scenario struct {
-	name             string
-	engine           dbtest.Engine
-	listen, snapshot bool
+	name   string
+	engine dbtest.Engine
+	// listen reads the engine's log, and otherwise the source is polled.
+	listen bool
+	// snapshot begins with filled tables.
+	snapshot bool
+	// sync keeps a copy through migrations, in a destination that the seed picks.
+	sync bool
 }
 
 func scenarios() []scenario {
@@ -58,6 +63,14 @@ func scenarios() []scenario {
 	}
 	for _, engine := range dbtest.Engines() {
 		all = append(all, scenario{name: "poll-" + string(engine), engine: engine})
+	}
+	for _, engine := range dbtest.Engines() {
+		all = append(all, scenario{name: "sync-" + string(engine), engine: engine, listen: engine != dbtest.SQLite, snapshot: true, sync: true})
+	}
+	for _, engine := range dbtest.MySQLEngines() {
+		all = append(all,
+			scenario{name: "listen-" + string(engine), engine: engine, listen: true},
+			scenario{name: "snapshot-" + string(engine), engine: engine, listen: true, snapshot: true})
 	}
 	return all
 }
@@ -182,7 +195,7 @@ func (s *tally) add(t *trial, err error) {
 		s.faults[name]++
 	}
 	if err == nil {
-		fmt.Printf("ok    %-16s seed %d: %d faults, %d events\n", t.name, t.seed, len(t.injected), len(t.ledger.events))
+		fmt.Printf("ok    %-16s seed %d: %d faults, %s\n", t.name, t.seed, len(t.injected), t.receiver.summary())
 		return
 	}
 	s.failed++

@@ -161,7 +161,7 @@ func (p *pipeline) judge(cdc *process) error {
 	}
 	// ack must work on a full disk; the others may fail there.
 	if now := p.diskFaults.Load(); cdc.cmd.Args[1] != "ack" && (now != cdc.diskFaults || now%2 == 1) {
-		cdc.excuse(1)
+		p.excuseFailedWrite(cdc)
 	}
 	if strings.Contains(stderr, "consumer doomed") {
 		cdc.excuse(7)
@@ -170,6 +170,14 @@ func (p *pipeline) judge(cdc *process) error {
 		return fmt.Errorf("cdc %s exited %d: %.1000s", cdc.cmd.Args[1], status, stderr)
 	}
 	return nil
+}
+
+// excuseFailedWrite allows for a journal that cannot be written, and under sync for a copy in a file.
+func (p *pipeline) excuseFailedWrite(cdc *process) {
+	cdc.excuse(1)
+	if p.trial.sync {
+		cdc.excuse(7)
+	}
 }
 
 func (p *pipeline) start(cmd *exec.Cmd) (*process, error) {

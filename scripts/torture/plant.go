@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +17,8 @@ import (
 
 // bug is an edit to the product's source. It goes in through go build -overlay, so the product has no hook for it.
 type bug struct {
-	pkg, file, right, wrong string
+	// folder is searched, with those below it, for the one place that has the right text.
+	folder, right, wrong string
 	// The bug counts as caught when a trial of the scenario fails with the symptom.
 	scenario, symptom string
 }
@@ -24,17 +26,17 @@ type bug struct {
 var bugs = map[string]*bug{
 	// After a restart, pending batches are cut afresh.
 	"forgotten-batch": {
-		pkg: "cdc/journal", file: "consumer.go", right: "c.last, err = cuts.last(progress.Number)", wrong: "c.last = progress.Number",
+		folder: "journal", right: "c.last, err = cuts.last(progress.Number)", wrong: "c.last = progress.Number",
 		scenario: "poll-sqlite", symptom: "came back altered",
 	},
 	// A stream resumes a little past the journal's position.
 	"skipped-commit": {
-		pkg: "cdc/listen", file: "stream.go", right: "r.recorder.LSN(), r.settings.Publication", wrong: "r.recorder.LSN()+1000, r.settings.Publication",
+		folder: "listen", right: "r.writer.Position(), settings.Publication", wrong: "r.writer.Position()+1000, settings.Publication",
 		scenario: "listen", symptom: "a change was lost",
 	},
 	// A range settles without its second read.
 	"missed-late-row": {
-		pkg: "cdc/poll", file: "settle.go", right: "err := p.reread(ctx, 0)", wrong: "err := error(nil)",
+		folder: "poll", right: "done, err := s.reread(ctx, 0, true, deadline)", wrong: "done, err := true, error(nil)",
 		scenario: "poll-postgresql", symptom: "only in the source",
 	},
 }
@@ -43,24 +45,39 @@ func (planted *bug) caughtBy(err error) bool {
 	return planted != nil && err != nil && strings.Contains(err.Error(), planted.symptom)
 }
 
+// find returns the file in which the bug goes.
+func (planted *bug) find() (path string, source []byte, err error) {
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return "", nil, fmt.Errorf("finding the module: %w", err)
+	}
+	places := 0
+	err = filepath.WalkDir(filepath.Join(string(bytes.TrimSpace(root)), planted.folder), func(file string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") {
+			return err
+		}
+		content, err := os.ReadFile(file)
+		if n := bytes.Count(content, []byte(planted.right)); n > 0 {
+			path, source, places = file, content, places+n
+		}
+		return err
+	})
+	if err == nil && places != 1 {
+		err = fmt.Errorf("%s holds %q %d times, not once; update scripts/torture/plant.go", planted.folder, planted.right, places)
+	}
+	return path, source, err
+}
+
 // build compiles cdc into dir, with the bug unless it is nil.
 func build(dir string, planted *bug) (string, error) {
 	if planted == nil {
 		return cdctest.Build(dir)
 	}
-	packageDir, err := exec.Command("go", "list", "-f", "{{.Dir}}", planted.pkg).Output()
-	if err != nil {
-		return "", fmt.Errorf("finding %s: %w", planted.pkg, err)
-	}
-	original := filepath.Join(string(bytes.TrimSpace(packageDir)), planted.file)
-	source, err := os.ReadFile(original)
+	original, source, err := planted.find()
 	if err != nil {
 		return "", err
 	}
-	if bytes.Count(source, []byte(planted.right)) != 1 {
-		return "", fmt.Errorf("%s no longer holds %q once; update scripts/torture/plant.go", original, planted.right)
-	}
-	edited, overlayFile := filepath.Join(dir, planted.file), filepath.Join(dir, "overlay.json")
+	edited, overlayFile := filepath.Join(dir, filepath.Base(original)), filepath.Join(dir, "overlay.json")
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"cdc/internal/dbtest"
@@ -26,7 +27,8 @@ type source struct {
 }
 
 func (s *source) start(t *trial) error {
-	db, err := s.open(t)
+	started, db, err := startDatabase(t.engine, filepath.Join(t.dir, "source.sqlite"), t.listen)
+	s.server = started
 	if err != nil {
 		return err
 	}
@@ -40,7 +42,7 @@ func (s *source) start(t *trial) error {
 		}
 		db = db.Via(s.proxy)
 	}
-	if t.listen {
+	if t.listen || t.sync {
 		s.dsn = db.DSN()
 		return nil
 	}
@@ -48,25 +50,34 @@ func (s *source) start(t *trial) error {
 	return err
 }
 
-func (s *source) open(t *trial) (*dbtest.Database, error) {
-	switch t.engine {
+// startDatabase returns an empty database on a new server, or for SQLite in the file.
+func startDatabase(engine dbtest.Engine, file string, withLog bool) (server, *dbtest.Database, error) {
+	switch engine {
 	case dbtest.SQLite:
-		return dbtest.OpenSQLite(filepath.Join(t.dir, "source.sqlite"))
+		db, err := dbtest.OpenSQLite(file)
+		return nil, db, err
 	case dbtest.PostgreSQL:
 		postgres, err := dbtest.StartPostgres("logical_decoding_work_mem=256kB")
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		s.server = postgres
-		return postgres.Admin, nil
+		return postgres, postgres.Admin, nil
 	default:
-		mysql, err := dbtest.StartMySQL(t.engine)
+		mysql, err := startMySQL(engine, withLog)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		s.server = mysql
-		return mysql.CreateDatabase()
+		db, err := mysql.CreateDatabase()
+		return mysql, db, err
 	}
+}
+
+func startMySQL(engine dbtest.Engine, withLog bool) (*dbtest.MySQLServer, error) {
+	if !withLog {
+		return dbtest.StartMySQL(engine)
+	}
+	// With these, the log and the tables agree after a crash.
+	return dbtest.StartBinlog(engine, "sync-binlog=1", "innodb-flush-log-at-trx-commit=1")
 }
 
 // clock is an engine's type for the cursor column, and how it tells the time.
@@ -82,46 +93,52 @@ func clock(engine dbtest.Engine) (columnType, now string) {
 }
 
 func schema(t *trial) []string {
-	columnType, _ := clock(t.engine)
+	columnType, now := clock(t.engine)
 	statements := []string{
 		"CREATE TABLE items (id int PRIMARY KEY, version int NOT NULL, note text, doc text, gone boolean NOT NULL, changed " + columnType + " NOT NULL)",
 		"CREATE INDEX items_changed ON items (changed, id)",
 	}
 	if t.engine == dbtest.SQLite {
-		return append(statements, "PRAGMA journal_mode = "+pick(t.random(forSettings), "wal", "delete"))
+		statements = append(statements, "PRAGMA journal_mode = "+pick(t.random(forSettings), "wal", "delete"))
 	}
-	if !t.listen {
+	if !t.listen && !t.sync {
 		return statements
 	}
 	statements = append(statements,
-		"ALTER TABLE items ALTER doc SET STORAGE EXTERNAL",
 		"CREATE TABLE commits (id int PRIMARY KEY, version int NOT NULL)",
-		"CREATE TABLE bulk (id int PRIMARY KEY, version int NOT NULL)",
-		"CREATE PUBLICATION p FOR ALL TABLES",
-		"SELECT pg_create_logical_replication_slot('s', 'pgoutput')",
-		fmt.Sprintf("INSERT INTO commits SELECT generate_series(0, %d), 0", writers-1))
+		"CREATE TABLE bulk (id int PRIMARY KEY, version int NOT NULL)")
+	if t.listen && t.sync {
+		statements = append(statements, "CREATE TABLE history (writer int, writes int)")
+	}
+	if t.engine == dbtest.PostgreSQL {
+		statements = append(statements, postgresSchema(t.scenario)...)
+	}
 	if t.snapshot {
-		statements = append(statements, fmt.Sprintf(`INSERT INTO items
-			SELECT n, 0, 'first', repeat('d', CASE WHEN n %% 4 = 0 THEN %d ELSE 1 END), false, now()
-			FROM generate_series(0, %d, 2) n`, toastBytes, snapshotKeys))
+		statements = append(statements, fmt.Sprintf(
+			"INSERT INTO items SELECT 2 * n, 0, 'first', CASE WHEN n %% 2 = 0 THEN '%s' ELSE 'd' END, false, %s FROM %s",
+			strings.Repeat("d", toastBytes), now, numbers(snapshotKeys/2)))
 	}
 	return statements
 }
 
-// failOver crashes PostgreSQL and sends everyone to a promoted standby that has the slot.
-func (s *source) failOver(old *dbtest.Postgres) error {
-	if err := old.Crash(); err != nil {
-		return err
+func postgresSchema(s scenario) []string {
+	const toast = "ALTER TABLE items ALTER doc SET STORAGE EXTERNAL"
+	if s.sync {
+		return []string{toast, "ALTER TABLE history REPLICA IDENTITY FULL"} // --setup makes the rest
 	}
-	successor, err := old.StartSuccessor()
-	if err != nil {
-		return err
-	}
-	s.server = successor
-	s.db.Store(successor.Admin)
-	s.proxy.Redirect(successor.Addr())
-	old.Close()
-	return nil
+	return []string{toast, "CREATE PUBLICATION p FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('s', 'pgoutput')"}
+}
+
+// numbers is a table of n from 0 to count - 1, for up to 100,000 on any engine.
+func numbers(count int) string {
+	const digit = "(SELECT 0 AS d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 " +
+		"UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)"
+	return fmt.Sprintf("(SELECT a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d AS n FROM %[1]s a, %[1]s b, %[1]s c, %[1]s e, %[1]s f) numbers WHERE n < %d", digit, count)
+}
+
+// startCounts gives each writer the row in which it counts its commits.
+func (s *source) startCounts() error {
+	return s.db.Load().Run("INSERT INTO commits SELECT n, 0 FROM " + numbers(writers))
 }
 
 func (s *source) serverLog() string {

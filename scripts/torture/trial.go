@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,13 +30,29 @@ type trial struct {
 	source   *source
 	ledger   *ledger
 	pipeline *pipeline
+	receiver receiver
 	injected []string
+}
+
+// receiver is where a trial's changes end up: a consumer of batches, or a copy.
+type receiver interface {
+	// prepare runs before the first write.
+	prepare() error
+	// start runs cdc, and whatever else the receiver needs, until ctx ends.
+	start(ctx context.Context, group *errgroup.Group)
+	// progress changes whenever something arrives.
+	progress() string
+	faults() []fault
+	// compare wants one undisturbed --once run to bring all that is missing.
+	compare() error
+	summary() string
+	close()
 }
 
 func newTrial(opts options, s scenario, seed uint64) *trial {
 	return &trial{
 		scenario: s, seed: seed, binary: opts.binary, disk: opts.disk,
-		reconcile: !s.listen && rand.New(rand.NewPCG(seed, 0)).IntN(2) == 0,
+		reconcile: !s.listen && (s.sync || rand.New(rand.NewPCG(seed, 0)).IntN(2) == 0),
 		ledger:    newLedger(s),
 	}
 }
@@ -49,6 +64,7 @@ const (
 	forSettings = iota + 1
 	forFaults
 	forRuns
+	forMigrations
 	forWriters
 )
 
@@ -73,10 +89,18 @@ func (t *trial) run(ctx context.Context, faults int) (err error) {
 	if err := t.source.start(t); err != nil {
 		return err
 	}
-	t.pipeline = &pipeline{trial: t, capture: t.captureArgs()}
+	t.pipeline = &pipeline{trial: t}
+	t.receiver = consumer{t}
+	if t.sync {
+		t.receiver = newSyncedCopy(t)
+	}
+	defer t.receiver.close()
+	if err := t.receiver.prepare(); err != nil {
+		return err
+	}
 
 	if err = t.underFaults(ctx, faults); err == nil {
-		err = t.compare()
+		err = t.receiver.compare()
 	}
 	if err != nil {
 		t.logf("the server's log:\n%s", t.source.serverLog())
@@ -87,28 +111,6 @@ func (t *trial) run(ctx context.Context, faults int) (err error) {
 
 func (t *trial) removeFiles() error {
 	return errors.Join(os.RemoveAll(t.captures), os.RemoveAll(t.dir))
-}
-
-func (t *trial) captureArgs() []string {
-	random := t.random(forSettings)
-	args := "poll --table items --cursor changed --interval 50ms --page-size " + pick(random, "7", "1000")
-	switch {
-	case t.snapshot:
-		args = "listen --snapshot"
-	case t.listen:
-		args = "listen"
-	case t.reconcile:
-		args += " --reconcile 1s"
-	}
-	switch {
-	case t.listen:
-		args += " --slot s --publication p --allow large-transactions,truncate --feedback " + pick(random, "ack", "journal")
-	case t.engine.Driver() == "mysql":
-		args += " --soft-delete gone --overlap 10s" // here only the overlap covers a slow transaction
-	default:
-		args += " --soft-delete gone --overlap 200ms"
-	}
-	return append(strings.Fields(args), "-c", "c", "--dsn", t.source.dsn, "--max-backlog", pick(random, "256KiB", "16MiB"))
 }
 
 func (t *trial) underFaults(limit context.Context, faults int) error {
@@ -122,8 +124,7 @@ func (t *trial) underFaults(limit context.Context, faults int) error {
 			return nil
 		})
 	}
-	group.Go(func() error { return t.pipeline.keepRunning(ctx) })
-	group.Go(func() error { return t.pipeline.keepAcknowledging(ctx) })
+	t.receiver.start(ctx, group)
 	group.Go(func() error {
 		random := t.random(forFaults)
 		for len(t.injected) < faults && limit.Err() == nil && ctx.Err() == nil {
@@ -140,10 +141,10 @@ func (t *trial) underFaults(limit context.Context, faults int) error {
 func (t *trial) injectOne(ctx context.Context, random *rand.Rand) error {
 	// Most faults wait for cdc to be at work again; the rest fall on its recovery.
 	if random.IntN(3) > 0 {
-		before := t.ledger.size()
-		if !await(ctx, func() bool { return t.ledger.size() > before }) && ctx.Err() == nil {
+		before := t.receiver.progress()
+		if !await(ctx, func() bool { return t.receiver.progress() != before }) && ctx.Err() == nil {
 			t.pipeline.dumpStacks()
-			return fmt.Errorf("no new batch for %v, though all is well again", cdctest.Patience)
+			return fmt.Errorf("nothing has arrived for %v, though all is well again", cdctest.Patience)
 		}
 	}
 	pause(random, 100)
@@ -151,34 +152,6 @@ func (t *trial) injectOne(ctx context.Context, random *rand.Rand) error {
 	t.logf("fault: %s", fault.name)
 	t.injected = append(t.injected, fault.name)
 	return fault.inject(ctx, rand.New(rand.NewPCG(random.Uint64(), 0)))
-}
-
-// compare wants one undisturbed --once run to bring all that is missing.
-func (t *trial) compare() error {
-	flags := []string{"--once"}
-	if t.reconcile {
-		flags = append(flags, "--reconcile", "0s")
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
-	if err := t.pipeline.runOnce(ctx, throughExec, flags); err != nil {
-		return err
-	}
-	if ctx.Err() != nil {
-		return errors.New("the last --once run hangs")
-	}
-	db, replica := t.source.db.Load(), &t.ledger.replica
-	if t.listen {
-		return errors.Join(
-			replica.Compare(db, "items", "id", "version", "note", "doc"),
-			replica.Compare(db, "commits", "id", "version"),
-			replica.Compare(db, "bulk", "id", "version"))
-	}
-	// A soft delete arrives as a delete.
-	if err := db.Run("DELETE FROM items WHERE gone"); err != nil {
-		return err
-	}
-	return replica.Compare(db, "items", "id", "version", "note", "doc")
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+
+	"cdc/internal/dbtest"
 )
 
 const (
@@ -62,7 +64,7 @@ func (w *writer) transaction() transaction {
 			tx.statements = append(tx.statements, w.change(note))
 		}
 	}
-	if !w.trial.listen {
+	if !w.trial.listen && !w.trial.sync {
 		// Nothing writes this row again, so no later version can hide its loss.
 		_, now := clock(w.trial.engine)
 		tx.statements = append(tx.statements,
@@ -70,11 +72,23 @@ func (w *writer) transaction() transaction {
 		return tx
 	}
 	if w.id == 0 && w.random.IntN(200) == 0 {
-		tx.statements = append(tx.statements, "TRUNCATE bulk", fmt.Sprintf("INSERT INTO bulk SELECT generate_series(%d, %d), 0", w.writes, w.writes+bulkRows))
+		tx.statements = append(tx.statements, w.refillBulk()...)
+	}
+	if w.trial.sync && w.trial.listen {
+		// This table has no key, so a change that is applied twice shows too.
+		tx.statements = append(tx.statements, fmt.Sprintf("INSERT INTO history VALUES (%d, %d)", w.id, w.writes))
 	}
 	// This count shows a lost transaction even when a later one hides its effects.
 	tx.statements = append(tx.statements, fmt.Sprintf("UPDATE commits SET version = version + 1 WHERE id = %d", w.id))
 	return tx
+}
+
+func (w *writer) refillBulk() []string {
+	empty := "DELETE FROM bulk" // elsewhere TRUNCATE would commit the transaction
+	if w.trial.engine == dbtest.PostgreSQL {
+		empty = "TRUNCATE bulk"
+	}
+	return []string{empty, fmt.Sprintf("INSERT INTO bulk SELECT n + %d, 0 FROM %s", w.writes, numbers(bulkRows))}
 }
 
 func (w *writer) key() int {
