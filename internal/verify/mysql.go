@@ -71,7 +71,8 @@ func mysqlTexts(columns []*sqldb.Column) string {
 		case pgtype.ByteaOID, pgtype.BitOID:
 			value = "HEX(" + value + ")"
 		case pgtype.Float4OID, pgtype.Float8OID:
-			value += " * 1e0" // a FLOAT prints only six digits, and a DOUBLE(10,2) two decimals
+			// A FLOAT prints only six digits, and a DOUBLE(10,2) two decimals. MySQL cuts a product to 22 characters, except in JSON.
+			value = "JSON_ARRAY(" + value + " * 1e0)"
 		}
 		texts[i] = "QUOTE(CONVERT(" + value + " USING utf8mb4))"
 	}
