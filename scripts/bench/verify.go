@@ -39,7 +39,7 @@ func (b *bench) syncOnce(s *source, to string) sample {
 // verifying is a trial of cdc verify, which must compare so many rows and find so many differences.
 func (b *bench) verifying(rows, differences int, flags string) trial {
 	return func() sample {
-		measured := b.shell("cdc verify -c s --format json %s > out || test $? = %d; sed -i '/^Command exited/d' peaks", flags, 8*min(differences, 1))
+		measured := b.shell("cdc verify -c s --format json %s > out || test $? = %d", flags, 8*min(differences, 1))
 		if got, counted := count(b.path("out"), `"Difference":`), count(b.path("out"), fmt.Sprintf(`"Rows":%d,`, rows)); got != differences || counted != 1 {
 			failf("verify found %d differences, want %d among %d rows", got, differences, rows)
 		}
@@ -98,7 +98,7 @@ func (b *bench) reladiff(s, copied *source, differences int) peer {
 	}
 	url := func(db *source) string { return strings.Replace(db.DSN(), "postgres://", "postgresql://", 1) }
 	return peer{"reladiff", b.repeat(func() sample {
-		return b.toFile(2*differences, "\n", "venv/bin/reladiff %s orders %s orders --key-columns id --columns %% --algorithm hashdiff --threads 2 --no-color", url(s), url(copied))
+		return b.toFile(2*differences, "\n", "venv/bin/reladiff %s orders %s orders --key-columns id --columns %% --algorithm hashdiff --threads 2", url(s), url(copied))
 	}).took}
 }
 
