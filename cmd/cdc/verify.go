@@ -36,7 +36,10 @@ that is missing, extra or changed. The exit status is 0 if they are equal, and
 			choiceFlag("format", "print as `FORMAT`: table or json", &opts.Format, "table", "json"),
 			countFlag("max-rate", "read at most `ROWS` a second from the source", &opts.MaxRate, 1),
 			durationFlag("wait", "take the copy to be stuck when it has made no progress for `DURATION`", &opts.Wait),
-			soleFlag("to", "read the copy at `DSN`, where the capture does not remember one", &opts.To, "verify each copy with a command of its own"),
+			sole{
+				&cli.StringFlag{Name: "to", Usage: "read the copy at `DSN`", DefaultText: "that of cdc sync", EnvVars: []string{"CDC_TO"}, Destination: &opts.To},
+				"verify each copy with a command of its own",
+			},
 			&cli.StringFlag{Name: "to-driver", Usage: "`NAME` of the copy's driver: pgx, mysql or sqlite", DefaultText: "follows from the DSN", Destination: &opts.ToDriver},
 			&cli.StringSliceFlag{Name: "map", Usage: "find a table in the copy by `FROM=TO`, as cdc apply does; repeat for more"},
 			&cli.StringFlag{Name: "consumer", Usage: "`NAME` of the consumer that feeds the copy", DefaultText: "the slowest", Destination: &opts.Consumer},

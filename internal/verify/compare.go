@@ -111,7 +111,7 @@ func (c *comparison) report(ctx context.Context, findings []finding) error {
 			return err
 		}
 	}
-	return nil
+	return c.output.flush()
 }
 
 // difference is a finding as it is reported.

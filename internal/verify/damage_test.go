@@ -1,6 +1,8 @@
 package verify_test
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -212,6 +214,7 @@ func TestRowsThatPagingWouldPassOverAreFound(t *testing.T) {
 			r.listen()
 			r.copied.Exec(t, "INSERT INTO t VALUES (NULL, 1)")
 			r.want("t extra -")
+			r.verify("--repair").Want(2, "delete that row from the copy")
 
 			r.copied.Exec(t, "CREATE TABLE loose AS SELECT * FROM t WHERE id IS NOT NULL", "DROP TABLE t", "ALTER TABLE loose RENAME TO t", "INSERT INTO t VALUES (4000, 4000)")
 			r.want("t extra 4000")
@@ -227,4 +230,24 @@ func TestAKeyThatTheSourceCouldNeverHoldIsAnExtraRow(t *testing.T) {
 	r.copied.Exec(t, "INSERT INTO t VALUES ('no uuid', '')", "UPDATE t SET code = 7 WHERE id LIKE 'c4ca%'")
 	r.want("t extra no uuid", "t changed c4ca4238-a0b9-2382-0dcc-509a6f75849b code")
 	r.repair()
+}
+
+// More rows differ than are kept in memory, rechecked at once, or repaired by key.
+func TestACopyThatDiffersWhollyIsCountedExactlyAndCopiedAgain(t *testing.T) {
+	t.Parallel()
+	rows := 60_000
+	if os.Getenv("CDC_TEST_ALL") != "" {
+		rows = 600_000
+	}
+	r := newRig(t, dbtest.SQLite.Database(t), dbtest.SQLite.Database(t))
+	r.source.Exec(t, "CREATE TABLE t (id text PRIMARY KEY, v int)", fmt.Sprintf(`WITH RECURSIVE g(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM g LIMIT %d)
+		INSERT INTO t SELECT printf('%%040d', n), n FROM g`, rows))
+	r.sync()
+	r.copied.Exec(t, "UPDATE t SET v = -v", "DELETE FROM t WHERE v % 1000 = 0", "INSERT INTO t VALUES ('stray', 0)")
+	want := fmt.Sprintf("main.t %d %d 1 %d differs", rows, rows/1000, rows-rows/1000)
+	if result := r.verify("--repair").Want(8); !strings.Contains(strings.Join(strings.Fields(result.Stdout), " "), want) {
+		t.Fatalf("want %q from %v", want, result)
+	}
+	r.catchUp()
+	r.want()
 }

@@ -14,6 +14,8 @@ type engine interface {
 	start(ctx context.Context, session *scan.Session) (hasher, error)
 	// describe returns a source table's columns as a schema event would.
 	describe(ctx context.Context, session *scan.Session, table *sqldb.Table) ([]schema.Column, error)
+	// hidesColumns reports whether the table has columns that the catalog keeps from this user.
+	hidesColumns(ctx context.Context, session *scan.Session, table *sqldb.Table) (bool, error)
 	// hasHeirs reports whether other tables' rows show in this one, though a write to it does not reach them.
 	hasHeirs(ctx context.Context, session *scan.Session, table *sqldb.Table) (bool, error)
 	// splitByPlace cuts a table into parts without the help of a key.

@@ -1,10 +1,14 @@
 package verify_test
 
 import (
+	"errors"
+	"io"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -104,5 +108,49 @@ func TestStatusTellsOfTheLastVerification(t *testing.T) {
 			t.Fatalf("want %s in %s", want, status)
 		}
 		r.copied.Exec(t, "DELETE FROM first")
+	}
+}
+
+// MySQL's catalog does not show what a user may not read.
+func TestWhatMySQLHidesFromAUserIsNeverEqual(t *testing.T) {
+	t.Parallel()
+	for _, engine := range dbtest.MySQLEngines() {
+		for name, flags := range map[string][]string{"listen": nil, "poll": {"--poll"}} {
+			t.Run(string(engine)+" "+name, func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t, sourceDatabase(t, engine), dbtest.SQLite.Database(t))
+				r.source.Exec(t, "CREATE TABLE a (id int PRIMARY KEY, v int)", "CREATE TABLE b (id int PRIMARY KEY)")
+				r.sync(flags...)
+				user := r.source.Name + "_partial"
+				r.source.Exec(t, "CREATE USER "+user, "GRANT SELECT (id) ON a TO "+user, "GRANT SELECT ON b TO "+user)
+				r.to = []string{"--dsn", r.source.DSNFor(user, ""), "--format", "json"}
+				r.wantNotCompared(r.verify().Want(2, "may not read all of its columns"), "a", "b")
+
+				r.source.Exec(t, "GRANT SELECT ON a TO "+user, "REVOKE SELECT ON b FROM "+user)
+				r.wantNotCompared(r.verify().Want(2, "table "+r.source.Name+".b"), "b", "a")
+			})
+		}
+	}
+}
+
+func TestATableThatSetupLeavesOutIsNamed(t *testing.T) {
+	r := twoTables(t)
+	r.source.Exec(t, "CREATE TABLE loose (n int)")
+	r.cdc.OK("sync", "-c", "shop", "--dsn", r.source.DSN(), "--to", r.copied.DSN(), "--setup", "--once")
+	r.verify().Want(0, "table public.loose is not compared")
+	r.verify("--table", "loose").Want(2, "the capture does not follow it")
+}
+
+func TestATerminalShowsABar(t *testing.T) {
+	r := twoTables(t)
+	r.listen()
+	terminal, tty, err := pty.Open()
+	dbtest.Must(t, err)
+	defer terminal.Close()
+	cmd := r.cdc.Command(r.args("--max-rate", "1500", "--table", "second")...)
+	cmd.Stderr = tty
+	dbtest.Must(t, errors.Join(cmd.Run(), tty.Close()))
+	if shown, _ := io.ReadAll(terminal); !strings.Contains(string(shown), "comparing public.second") {
+		t.Fatalf("the terminal shows %q", shown)
 	}
 }

@@ -90,6 +90,19 @@ func (l *link) checkApart(p *pair) error {
 	return nil
 }
 
+// checkVisible refuses to take a column of the copy for its own, where it may be one that the source hides from this user.
+func (l *link) checkVisible(ctx context.Context, p *pair) error {
+	if copied := p.tables[copySide]; copied == nil || len(copied.Columns) == len(p.names) {
+		return nil
+	}
+	hides, err := l.source.engine.hidesColumns(ctx, l.source.session, p.tables[sourceSide])
+	if hides {
+		err = fault.New(fault.Usage, "this user may not read all of its columns, and the copy has more than it may").
+			Hint("connect with --dsn as a user who has SELECT on the whole table")
+	}
+	return l.source.blame(err)
+}
+
 // checkUnmerged refuses a copy that also holds another table's rows. They would count as extra, and --repair would delete them.
 func (l *link) checkUnmerged(ctx context.Context, p *pair, all []capture.Covered) error {
 	for _, other := range all {

@@ -27,6 +27,15 @@ func (mysql) describe(_ context.Context, _ *scan.Session, table *sqldb.Table) ([
 	return catalog.Declared(table).Description.Columns, nil
 }
 
+func (mysql) hidesColumns(ctx context.Context, session *scan.Session, table *sqldb.Table) (bool, error) {
+	const tableDenied, columnDenied = 1142, 1143
+	err := session.Exec(ctx, "SELECT * FROM "+sqldb.MySQL.Quote(table.Schema, table.Name)+" LIMIT 0")
+	if server, answered := errors.AsType[*mysqldriver.MySQLError](err); answered && (server.Number == tableDenied || server.Number == columnDenied) {
+		return true, nil
+	}
+	return false, err
+}
+
 func (mysql) hasHeirs(context.Context, *scan.Session, *sqldb.Table) (bool, error) { return false, nil }
 
 // splitByPlace cannot: InnoDB does not show the number that it gives a row without a key.

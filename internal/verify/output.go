@@ -50,6 +50,8 @@ type output interface {
 	difference(table *tableResult, one difference) error
 	// lacking reports the columns that the copy lacks: all of them, if it lacks the table.
 	lacking(table *tableResult, columns []string) error
+	// flush follows each batch of differences.
+	flush() error
 	finish(tables []*tableResult) error
 }
 
@@ -89,6 +91,8 @@ func (o *jsonOutput) difference(table *tableResult, one difference) error {
 func (o *jsonOutput) lacking(table *tableResult, columns []string) error {
 	return o.encoder.Encode(differenceLine{table.Schema, table.Table, nil, missing, columns})
 }
+
+func (o *jsonOutput) flush() error { return o.writer.Flush() }
 
 func (o *jsonOutput) finish(tables []*tableResult) error {
 	for _, table := range tables {

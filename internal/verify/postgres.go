@@ -55,6 +55,10 @@ func (postgres) describe(ctx context.Context, session *scan.Session, table *sqld
 	return columns, err
 }
 
+func (postgres) hidesColumns(context.Context, *scan.Session, *sqldb.Table) (bool, error) {
+	return false, nil
+}
+
 func (postgres) hasHeirs(ctx context.Context, session *scan.Session, table *sqldb.Table) (has bool, err error) {
 	err = session.QueryRow(ctx, "SELECT relkind = 'r' AND relhassubclass FROM pg_catalog.pg_class WHERE oid = "+regclass(table), &has)
 	return has, err

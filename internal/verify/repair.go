@@ -19,6 +19,7 @@ const (
 type repair struct {
 	extra, wanted keyList
 	wholeTable    bool
+	hasNameless   bool // an extra row whose key no event can carry
 }
 
 type keyList struct {
@@ -44,6 +45,7 @@ func (r *repair) add(one difference) {
 	if !hasName || !list.add(one.keys[sourceSide]) {
 		r.wholeTable = true
 	}
+	r.hasNameless = r.hasNameless || !hasName && one.verdict == extra
 }
 
 // request hands the repair to the capture, running or not.
@@ -56,6 +58,10 @@ func (r *repair) request(c *capture.Capture, table capture.Covered) error {
 	if len(table.Key) == 0 && !copyReplaces {
 		return fault.New(fault.Usage, "it has no key, so only a fresh copy repairs it, which would repeat its rows unless a truncate leads it").
 			Hint("run the capture with --allow truncate, and repair again")
+	}
+	if r.hasNameless && !copyReplaces {
+		return fault.New(fault.Usage, "the copy has a row whose key the source could not hold, so no event can delete it").
+			Hint("delete that row from the copy, and repair again")
 	}
 	keys := r.extra.keys
 	switch {

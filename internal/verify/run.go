@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
@@ -31,11 +33,12 @@ type run struct {
 	chosen  []capture.Covered // of those
 	tables  map[sqldb.Name]*tableState
 
-	results      []*tableResult
-	repairsAsked int64
-	current      sqldb.Name
-	currentRows  atomic.Int64
-	warnings     console.Warnings
+	results        []*tableResult
+	repairsAsked   int64
+	repairFailures []error
+	current        sqldb.Name
+	currentRows    atomic.Int64
+	warnings       console.Warnings
 }
 
 // tableState outlasts the attempts at one table.
@@ -66,6 +69,8 @@ func (r *run) compareAll(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case errors.As(err, new(*os.PathError)) && errors.Is(err, syscall.EPIPE): // nobody reads the report
+			return err
 		case errors.Is(err, errAltered) && result.differences() == 0 && state.attempts < mostAttempts:
 			// The table may have another name by now, so the list is gone through again.
 			if err := r.chooseTables(ctx); err != nil {

@@ -22,6 +22,10 @@ func (sqlite) describe(_ context.Context, _ *scan.Session, table *sqldb.Table) (
 	return catalog.Declared(table).Description.Columns, nil
 }
 
+func (sqlite) hidesColumns(context.Context, *scan.Session, *sqldb.Table) (bool, error) {
+	return false, nil
+}
+
 func (sqlite) hasHeirs(context.Context, *scan.Session, *sqldb.Table) (bool, error) { return false, nil }
 
 // splitByPlace cuts by rowid. Short statements matter here, since without WAL a reader keeps every writer waiting.

@@ -46,7 +46,9 @@ func (r *run) compareTable(ctx context.Context, table capture.Covered, state *ta
 		return result, nil
 	}
 	if err := c.repair.request(r.capture, table); err != nil {
-		return result, fmt.Errorf("not repaired: %w", err)
+		// The table has been compared all the same.
+		r.repairFailures = append(r.repairFailures, inTable(nameOf(table), fmt.Errorf("not repaired: %w", err)))
+		return result, nil
 	}
 	r.repairsAsked++
 	return result, nil
@@ -64,6 +66,9 @@ func (r *run) describe(ctx context.Context, table capture.Covered) (*pair, error
 		return nil, err
 	}
 	if err := r.link.checkApart(p); err != nil {
+		return nil, err
+	}
+	if err := r.link.checkVisible(ctx, p); err != nil {
 		return nil, err
 	}
 	return p, r.link.checkUnmerged(ctx, p, r.covered)

@@ -127,6 +127,8 @@ func showValue(value codec.Value, from int) string {
 	return shown
 }
 
+func (*textOutput) flush() error { return nil }
+
 func (o *textOutput) finish(tables []*tableResult) error {
 	if len(tables) == 0 {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"cdc/internal/capture"
@@ -67,7 +68,10 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 
 func findEnds(c *capture.Capture, opts Options) (found ends, err error) {
 	settings := c.Config.Settings
-	found = ends{maps: opts.Map, rowsPerSecond: opts.MaxRate}
+	found = ends{maps: settings.Map, rowsPerSecond: opts.MaxRate}
+	if len(opts.Map) > 0 {
+		found.maps = slices.DeleteFunc(opts.Map, func(rule string) bool { return rule == "" })
+	}
 	if found.source, err = sqldb.ParseDSN(c.Config.Driver, cmp.Or(opts.DSN, c.Config.DSN)); err != nil {
 		return found, err
 	}
@@ -79,9 +83,6 @@ func findEnds(c *capture.Capture, opts Options) (found ends, err error) {
 	default:
 		err = fault.New(fault.Usage, "capture %s does not know where its copy is", c.Name).
 			Hint("give the DSN that cdc apply writes to, and the same --map: %s --to DSN", c.Command("verify"))
-	}
-	if err == nil && opts.Map == nil && found.copied.Redacted() == settings.To {
-		found.maps = settings.Map
 	}
 	return found, err
 }
@@ -117,5 +118,5 @@ func (r *run) conclude(failure error) error {
 		console.Note(fmt.Sprintf("asked capture %s to repair %s, which it does now or when it next runs", r.capture.Name, counted(r.repairsAsked, "table")))
 		differs = differs.Hint("verify again to see that they are gone")
 	}
-	return fault.Join(failure, differs)
+	return fault.Join(failure, fault.Join(r.repairFailures...), differs)
 }

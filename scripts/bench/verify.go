@@ -88,7 +88,7 @@ func (b *bench) reportBytesMoved(s, copied *source, rows int) {
 	}.print()
 }
 
-// reladiff installs that peer from PyPI, into the run's own directory. It prints a changed row twice.
+// reladiff installs that peer from PyPI, into the run's own directory.
 func (b *bench) reladiff(s, copied *source, differences int) peer {
 	if _, err := os.Stat(b.path("venv")); err != nil {
 		b.output("python3", "-m", "venv", "venv")
@@ -98,7 +98,7 @@ func (b *bench) reladiff(s, copied *source, differences int) peer {
 	}
 	url := func(db *source) string { return strings.Replace(db.DSN(), "postgres://", "postgresql://", 1) }
 	return peer{"reladiff", b.repeat(func() sample {
-		return b.toFile(2*differences, "\n", "venv/bin/reladiff %s orders %s orders --key-columns id --columns %% --algorithm hashdiff --threads 2", url(s), url(copied))
+		return b.toFile(differences, `["-",`, "venv/bin/reladiff %s orders %s orders --key-columns id --columns %% --algorithm hashdiff --threads 2 --json", url(s), url(copied))
 	}).took}
 }
 
