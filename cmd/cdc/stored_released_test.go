@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"cdc/internal/cdctest"
+	"cdc/internal/cdctest/migration"
 	"cdc/internal/dbtest"
 )
 
@@ -206,5 +207,46 @@ func TestTheReleaseAndTodayPrintTheSameEventsAndShareAPlainCapture(t *testing.T)
 	db.Exec(t, "INSERT INTO t VALUES (5)")
 	if got := cdc.Released("cdc listen -c shop" + events).Want(0).Stdout; !strings.HasPrefix(got, today) || strings.Count(got, "\n") != 7 {
 		t.Errorf("from today's capture the release prints\n%s", got)
+	}
+}
+
+// The release would rewrite capture.json without the settings that it does not know, so it must not open such a capture at all.
+func TestTheReleaseRefusesAMirrorAndLeavesItUntouched(t *testing.T) {
+	t.Parallel()
+	cdc := cdctest.New(t)
+	_, flags := publishedShop(t, "CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	pending := cdc.Shell("cdc listen --once --mirror " + flags + " | tee pending.json").Want(0).Stdout
+	const contents = "cd captures && find . -type f | sort | xargs cksum"
+	before := cdc.Shell(contents).Want(0).Stdout
+	for _, command := range []string{"listen -c shop --once", "read -c shop --once", "status -c shop", "reset -c shop --resync --yes", "ack < pending.json"} {
+		cdc.Released("cdc "+command).Want(2, "format version 2", "upgrade cdc")
+	}
+	if after := cdc.Shell(contents).Want(0).Stdout; after != before {
+		t.Errorf("the files were\n%s\nand are\n%s", before, after)
+	}
+	if again := cdc.OK("read", "-c", "shop", "--once").Stdout; again != pending || !strings.Contains(pending, "copy-end") {
+		t.Errorf("the batches were\n%sand are\n%s", pending, again)
+	}
+}
+
+// Someone who ran the released pipe turns to sync, on the same slot and into the same copy.
+func TestSyncTakesOverACopyThatTheReleaseMade(t *testing.T) {
+	t.Parallel()
+	for _, engine := range dbtest.Engines() {
+		t.Run(string(engine), func(t *testing.T) {
+			t.Parallel()
+			cdc, copied := cdctest.New(t), engine.Database(t)
+			db, flags := publishedShop(t, "CREATE TABLE t (id int PRIMARY KEY, price numeric(10,2), name text)",
+				"CREATE TABLE log (n int)", "ALTER TABLE log REPLICA IDENTITY FULL",
+				"INSERT INTO t VALUES (1, 9.99, 'a'), (2, 11.90, 'b')", "INSERT INTO log VALUES (1), (1)")
+			cdc.Released(fmt.Sprintf("cdc listen --once --snapshot %s | cdc apply --create --to '%s' | cdc ack", flags, copied.DSN())).Want(0)
+			db.Exec(t, "DELETE FROM t WHERE id = 1", "INSERT INTO log VALUES (2)")
+			cdc.Shell(fmt.Sprintf("cdc reset -c shop --delete --yes; cdc sync --once %s --to '%s'", flags, copied.DSN())).Want(0)
+			dbtest.Must(t, migration.CompareAll(db, copied, ""))
+
+			db.Exec(t, "ALTER TABLE t RENAME name TO title", "ALTER TABLE t ADD stock int DEFAULT 7", "INSERT INTO t VALUES (3, 1.10, 'c')")
+			cdc.OK("sync", "-c", "shop", "--once")
+			dbtest.Must(t, migration.CompareAll(db, copied, ""))
+		})
 	}
 }

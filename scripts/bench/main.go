@@ -40,6 +40,7 @@ var defaults = []benchmark{
 	{"sync-backlog", "sync: a backlog of inserts", (*bench).syncBacklog},
 	{"watch", "the watch on the catalog", (*bench).watch},
 	{"verify", "verify", (*bench).verify},
+	{"binlog", "listen: MySQL and MariaDB", (*bench).binlog},
 	{"publish", "listen | publish | ack", (*bench).publish},
 }
 

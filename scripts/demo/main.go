@@ -2,6 +2,7 @@
 //
 //	go run ./scripts/demo          poll a SQLite table; needs nothing but Go
 //	go run ./scripts/demo listen   stream from a throwaway PostgreSQL
+//	go run ./scripts/demo sync     keep a copy of it through migrations
 package main
 
 import (
@@ -29,8 +30,10 @@ func run(args []string) error {
 	case "[]", "[poll]":
 	case "[listen]":
 		tour = listenTour
+	case "[sync]":
+		tour = syncTour
 	default:
-		return errors.New("usage: go run ./scripts/demo [poll|listen]")
+		return errors.New("usage: go run ./scripts/demo [poll|listen|sync]")
 	}
 	dir, err := os.MkdirTemp("", "cdc-demo-")
 	if err != nil {
