@@ -77,10 +77,10 @@ func (a *attempt) round(ctx context.Context) error {
 		f.wantsPoll = f.wantsPoll || pollDue
 		a.env.totalWeight += f.memory.pace.weight()
 	}
+	a.announce()
 	if err := a.desk.serve(ctx, a.isolate); err != nil {
 		return err
 	}
-	a.announce()
 	if err := a.takeTurns(ctx); err != nil {
 		return err
 	}

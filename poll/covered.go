@@ -55,6 +55,9 @@ func excludeAsTheNextRunWill(c *capture.Capture, choices chooser, found findings
 	if err := choices.resolveExclusions(found.looks, Options{}, last.Guarded != nil); err != nil {
 		return err
 	}
+	for _, one := range found.looks {
+		choices.refuseIfVanished(last.Guarded, one, Options{})
+	}
 	report, err := c.Report()
 	had := func(table sqldb.Name, _ string) bool {
 		isIt := func(known capture.PollTable) bool { return known.Schema == table.Schema && known.Table == table.Table }

@@ -33,6 +33,20 @@ func excludedOf(settings capture.Settings, table *sqldb.Table) (names []string) 
 	return names
 }
 
+func (o Options) includes(table sqldb.Name, column string) bool {
+	return slices.ContainsFunc(o.IncludeColumns, func(typed string) bool { return endsWithName(table.String()+"."+column, typed) })
+}
+
+// refuseIfVanished stops a table until the user has said what became of its excluded column.
+func (c chooser) refuseIfVanished(guarded []guardedTable, now *look, options Options) {
+	table := nameOf(now.table)
+	if column := vanished(c.in.settings, guarded, now); column != "" && !options.includes(table, column) {
+		now.refusal = fault.New(fault.Usage, "excluded column %s is gone from table %s, and may have taken another's name", column, table.Table).
+			Hint("if it was dropped: %s", c.advice.pollWith("include-column", exclusionName(c.in.settings, table, column))).
+			Hint("if it was renamed, add --exclude-column with its new name to that")
+	}
+}
+
 // resolveExclusions joins the typed exclusions to the remembered ones, and takes out those that are to be included.
 // isGuarded says that the capture has watched its excluded columns, and so knows what became of any that is gone.
 func (c chooser) resolveExclusions(looks []*look, options Options, isGuarded bool) error {
@@ -103,7 +117,8 @@ func (c chooser) include(looks []*look, entries []string, typed string) ([]strin
 		return nil, fault.New(fault.Usage, "%s is given to both --include-column and --exclude-column", typed).Hint("leave one of them out")
 	}
 	left := slices.DeleteFunc(slices.Clone(entries), isMeant)
-	if len(left) == len(entries) && matches == nil {
+	isGoneFromOneTable := slices.ContainsFunc(entries, func(entry string) bool { return endsWithName(typed, entry) })
+	if len(left) == len(entries) && matches == nil && !isGoneFromOneTable {
 		return nil, c.unknownColumn(looks, "include-column", typed)
 	}
 	for _, entry := range left {

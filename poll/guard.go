@@ -16,6 +16,7 @@ type guardedTable struct {
 
 type guardedColumn struct {
 	Name     string
+	TypeID   uint32
 	Identity int `json:",omitempty"`
 }
 
@@ -43,6 +44,44 @@ func findSuspects(settings capture.Settings, guarded []guardedTable, looks []*lo
 		}
 	}
 	return found
+}
+
+// vanished returns an excluded column that is gone from the table with no new one in its place, if nothing proves that it was dropped.
+// It may as well have taken the name of another of its type, which was dropped instead.
+func vanished(settings capture.Settings, guarded []guardedTable, now *look) (column string) {
+	at := slices.IndexFunc(guarded, func(old guardedTable) bool { return old.Name == nameOf(now.table) })
+	if at < 0 || guarded[at].Identity != "" && guarded[at].Identity == now.identity() {
+		return ""
+	}
+	old, names := guarded[at], columnNames(now.table)
+	for place, column := range old.Columns {
+		if !isExcluded(settings, old.Name, column.Name) || slices.Contains(names, column.Name) {
+			continue
+		}
+		expected := old.placeAmong(place, names)
+		isRenamed := expected < len(names) && !old.has(names[expected])
+		mayBeIt := func(other sqldb.Column) bool {
+			return other.TypeID == column.TypeID && old.has(other.Name) && !isExcluded(settings, old.Name, other.Name)
+		}
+		if !isRenamed && slices.ContainsFunc(now.table.Columns, mayBeIt) {
+			return column.Name
+		}
+	}
+	return ""
+}
+
+func (g guardedTable) has(name string) bool {
+	return slices.ContainsFunc(g.Columns, func(column guardedColumn) bool { return column.Name == name })
+}
+
+// placeAmong returns where the column at a place would now be: after the last of those before it that are still there.
+func (g guardedTable) placeAmong(place int, names []string) (expected int) {
+	for _, earlier := range g.Columns[:place] {
+		if at := slices.Index(names, earlier.Name); at >= 0 {
+			expected = at + 1
+		}
+	}
+	return expected
 }
 
 // heirsOf returns the columns of a table that may be the one that this table had at that place.
@@ -84,31 +123,26 @@ func (g guardedTable) resembles(table *sqldb.Table) bool {
 // displaced is for columns without identities. A rename keeps a column in its place, after the same neighbour.
 // If the excluded name is still there, nothing happened to it. Else any column that is new, or that now has that place, may be it.
 func (g guardedTable) displaced(place int, names []string) (suspects []string) {
-	expected := 0
-	for _, earlier := range g.Columns[:place] {
-		if at := slices.Index(names, earlier.Name); at >= 0 {
-			expected = at + 1
-		}
-	}
-	if expected < len(names) && names[expected] == g.Columns[place].Name {
+	if expected := g.placeAmong(place, names); expected < len(names) && names[expected] == g.Columns[place].Name {
 		return nil
 	}
 	isNameLeft := slices.Contains(names, g.Columns[place].Name)
 	for at, name := range names {
-		before := slices.IndexFunc(g.Columns, func(column guardedColumn) bool { return column.Name == name })
 		// Where the name is simply gone, the next column moves up into its place. Where it lies elsewhere, two have swapped.
-		if before < 0 || at == place && isNameLeft {
+		if !g.has(name) || at == place && isNameLeft {
 			suspects = append(suspects, name)
 		}
 	}
 	return suspects
 }
 
-// guardedNow returns the tables to guard from now on. One that is gone stays, since it may come back under any name.
+// guardedNow returns the tables to guard from now on. One that is gone stays as it was, since it may
+// come back under any name. So does one that is refused, since nothing of its new shape has been accepted.
 func guardedNow(settings capture.Settings, guarded []guardedTable, looks []*look) (next []guardedTable) {
 	if len(settings.ExcludeColumns) == 0 {
 		return nil
 	}
+	looks = slices.DeleteFunc(slices.Clone(looks), func(now *look) bool { return now.refusal != nil })
 	for _, old := range guarded {
 		if !slices.ContainsFunc(looks, func(now *look) bool { return nameOf(now.table) == old.Name }) {
 			next = append(next, old)
@@ -121,7 +155,7 @@ func guardedNow(settings capture.Settings, guarded []guardedTable, looks []*look
 		}
 		one := guardedTable{Name: name, Identity: now.identity()}
 		for i, column := range now.table.Columns {
-			one.Columns = append(one.Columns, guardedColumn{column.Name, now.columnIdentity(i)})
+			one.Columns = append(one.Columns, guardedColumn{column.Name, column.TypeID, now.columnIdentity(i)})
 		}
 		next = append(next, one)
 	}

@@ -67,6 +67,8 @@ func (s *source) Attempt(ctx context.Context, recorder *capture.Recorder) error 
 	}
 	defer a.close()
 	if err = a.begin(ctx); err == nil {
+		// The options are about the columns of this moment. They must not let out one that takes such a name later in the run.
+		s.options, a.roster.options = Options{}, Options{}
 		err = a.run(ctx)
 	}
 	s.remember(a.roster.followers, errors.Is(err, capture.ErrBacklogFull))

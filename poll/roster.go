@@ -57,6 +57,9 @@ func (r *roster) review(ctx context.Context, found findings) (*review, error) {
 	}
 	v := &review{findings: found}
 	v.suspects = r.holdBackSuspects(found.looks)
+	for _, one := range found.looks {
+		r.chooser.refuseIfVanished(r.store.header.Guarded, one, r.options)
+	}
 	v.entries = r.match(found.looks)
 	for _, e := range v.entries {
 		f, excluded := e.follower, excludedOf(r.in.settings, e.look.table)
@@ -113,8 +116,7 @@ func (r *roster) holdBackSuspects(looks []*look) []suspect {
 	var held []suspect
 	for _, one := range findSuspects(*settings, r.store.header.Guarded, looks, had) {
 		entry := exclusionName(*settings, one.table, one.column)
-		isIncluded := slices.ContainsFunc(r.options.IncludeColumns, func(typed string) bool { return endsWithName(one.table.String()+"."+one.column, typed) })
-		if !isIncluded && !slices.Contains(settings.ExcludeColumns, entry) {
+		if !r.options.includes(one.table, one.column) && !slices.Contains(settings.ExcludeColumns, entry) {
 			settings.ExcludeColumns = append(slices.Clone(settings.ExcludeColumns), entry)
 			held = append(held, one)
 		}
