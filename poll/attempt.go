@@ -94,7 +94,7 @@ func (a *attempt) round(ctx context.Context) error {
 
 func (a *attempt) reviewCatalog(ctx context.Context) error {
 	a.reviewDue = false
-	found, err := a.env.finder.find(ctx, a.roster.in.settings)
+	found, err := a.env.finder.find(ctx, a.roster.in.settings, a.roster.store.names())
 	if err != nil {
 		return err
 	}
@@ -228,8 +228,8 @@ func (a *attempt) warnOfTrouble() {
 		}
 	}
 	for _, gone := range a.roster.absent {
-		if errors.Is(gone.reason, errNoMethod) {
-			a.env.warnings.Once(gone.reason.Error())
+		if gone.exists && (!a.env.rules.once || !a.roster.failsTheRun(gone.reason)) {
+			a.env.warnings.Once(gone.reason.Error(), fault.HintsOf(gone.reason)...)
 		}
 	}
 }
@@ -246,7 +246,7 @@ func (a *attempt) failures() error {
 		}
 	}
 	for _, gone := range a.roster.absent {
-		if !a.env.rules.mirror && a.roster.failsTheRun(gone.reason) {
+		if (gone.exists || !a.env.rules.mirror) && a.roster.failsTheRun(gone.reason) {
 			errs = append(errs, gone.reason)
 		}
 	}

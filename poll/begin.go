@@ -106,7 +106,7 @@ func (a *attempt) begin(ctx context.Context) error {
 
 func (a *attempt) validate(ctx context.Context) (*review, error) {
 	r, in := a.roster, a.roster.in
-	found, err := a.env.finder.find(ctx, in.settings)
+	found, err := a.env.finder.find(ctx, in.settings, r.store.names())
 	if err != nil {
 		return nil, err
 	}

@@ -22,12 +22,16 @@ func Covered(ctx context.Context, c *capture.Capture, dsn sqldb.DSN) ([]capture.
 	if err != nil {
 		return nil, err
 	}
-	found, err := env.finder.find(ctx, in.settings)
+	known, err := reportedTables(c)
+	if err != nil {
+		return nil, err
+	}
+	found, err := env.finder.find(ctx, in.settings, known)
 	if err != nil {
 		return nil, err
 	}
 	choices := chooser{in, session.DB.Driver, env.advice}
-	if err := excludeAsTheNextRunWill(c, choices, found); err != nil {
+	if err := excludeAsTheNextRunWill(c, choices, found, known); err != nil {
 		return nil, err
 	}
 	var tables []capture.Covered
@@ -41,8 +45,19 @@ func Covered(ctx context.Context, c *capture.Capture, dsn sqldb.DSN) ([]capture.
 	return tables, nil
 }
 
+// reportedTables names the tables of the last run. Their states are in the ledger, which a running capture keeps to itself.
+func reportedTables(c *capture.Capture) (names []sqldb.Name, err error) {
+	report, err := c.Report()
+	if report.Poll != nil {
+		for _, table := range report.Poll.Tables {
+			names = append(names, sqldb.Name{Schema: table.Schema, Table: table.Table})
+		}
+	}
+	return names, err
+}
+
 // excludeAsTheNextRunWill allows for an excluded column that was renamed since the capture last looked.
-func excludeAsTheNextRunWill(c *capture.Capture, choices chooser, found findings) error {
+func excludeAsTheNextRunWill(c *capture.Capture, choices chooser, found findings, known []sqldb.Name) error {
 	settings := &choices.in.settings
 	if len(settings.ExcludeColumns) == 0 || len(found.looks) == 0 {
 		return nil
@@ -58,15 +73,11 @@ func excludeAsTheNextRunWill(c *capture.Capture, choices chooser, found findings
 	for _, one := range found.looks {
 		choices.refuseIfVanished(last.Guarded, one, Options{})
 	}
-	report, err := c.Report()
-	had := func(table sqldb.Name, _ string) bool {
-		isIt := func(known capture.PollTable) bool { return known.Schema == table.Schema && known.Table == table.Table }
-		return report.Poll != nil && slices.ContainsFunc(report.Poll.Tables, isIt)
-	}
+	had := func(table sqldb.Name, _ string) bool { return slices.Contains(known, table) }
 	for _, one := range findSuspects(*settings, last.Guarded, found.looks, had) {
 		settings.ExcludeColumns = append(slices.Clone(settings.ExcludeColumns), exclusionName(*settings, one.table, one.column))
 	}
-	return err
+	return nil
 }
 
 func coverage(table *sqldb.Table, m method, trouble error) capture.Covered {

@@ -17,6 +17,8 @@ type engine interface {
 
 	// allTables describes the tables that --all-tables means, and names those that cannot be described.
 	allTables(ctx context.Context) (tables []*sqldb.Table, unreadable []sqldb.Name, err error)
+	// hides reports whether a table that the catalog does not show may exist all the same, closed to this user.
+	hides(ctx context.Context, name sqldb.Name) (bool, error)
 	// examine adds what the engine knows of the tables beyond their description. It returns errAltered if the two disagree.
 	examine(ctx context.Context, looks []*look) error
 	// examineAgain adds only the facts and the refusal.

@@ -84,6 +84,7 @@ type findings struct {
 	looks      []*look
 	missing    []string     // listed tables that do not exist, as the settings spell them
 	unreadable []sqldb.Name // tables that exist and cannot be described
+	hidden     []sqldb.Name // tables that the capture knows, and that this user may no longer see
 }
 
 // fewTables is how many are looked up one by one. For more, the whole catalog is cheaper.
@@ -93,7 +94,8 @@ const fewTables = 8
 var appliersTable = regexp.MustCompile(`^cdc_(progress|copy_[0-9a-f]{16})$`)
 
 // find reads the catalog until two readings agree: each takes several queries, and a migration can commit between them.
-func (f *finder) find(ctx context.Context, settings capture.Settings) (found findings, err error) {
+// known are the tables that the capture has followed.
+func (f *finder) find(ctx context.Context, settings capture.Settings, known []sqldb.Name) (found findings, err error) {
 	const tries = 20
 	err = f.session.Watch(ctx, func(ctx context.Context) error {
 		for range tries {
@@ -103,6 +105,17 @@ func (f *finder) find(ctx context.Context, settings capture.Settings) (found fin
 		}
 		return fault.Transient("the tables are altered faster than the catalog can be read")
 	})
+	for _, name := range known {
+		isMeant := settings.AllTables || slices.Contains(settings.Tables, name.String())
+		if err != nil || !isMeant || name.Table == "" || f.last[name.String()] != nil {
+			continue
+		}
+		var hidden bool
+		if hidden, err = f.engine.hides(ctx, name); hidden {
+			found.hidden = append(found.hidden, name)
+			found.missing = slices.DeleteFunc(found.missing, func(missing string) bool { return missing == name.String() })
+		}
+	}
 	return found, err
 }
 

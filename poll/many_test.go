@@ -8,6 +8,7 @@ import (
 
 	"cdc/internal/capture"
 	"cdc/internal/cdctest"
+	"cdc/internal/sqldb"
 )
 
 // many has the bench's capture take these flags in place of those for table t.
@@ -157,6 +158,22 @@ func TestABrokenTableFailsTheRunAfterTheOthersHaveCaughtUp(t *testing.T) {
 		b.sql(denied.Stderr[strings.Index(denied.Stderr, "GRANT"):], "DROP TABLE c")
 		b.run().Want(2, "table public.c no longer exists")
 		b.delivers("", "--table", "a", "--table", "b")
+	})
+}
+
+func TestATableThatIsClosedToTheUserIsNotTakenForDropped(t *testing.T) {
+	on(t, mysqlEngines, func(b *bench) {
+		role := b.db.Name + "_some"
+		b.dsn = b.db.DSNFor(role, "")
+		b.createTables("a", "b")
+		b.sql("CREATE USER "+role, "GRANT SELECT ON a TO "+role, "GRANT SELECT ON b TO "+role)
+		b.many("--all-tables", "--mirror")
+		b.poll()
+		b.sql("REVOKE SELECT ON a FROM "+role, "DELETE FROM a", "DELETE FROM b")
+		b.contains(must(Covered(b.Context(), b.capture(), must(sqldb.ParseDSN("", b.dsn))))[1].LeftOut, "may no longer read table a")
+		b.equal(summed(b.run().Want(2, "may no longer read table a").Events()), "b:-1")
+		b.sql("GRANT SELECT ON a TO " + role)
+		b.delivers("a:-1")
 	})
 }
 

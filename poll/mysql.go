@@ -2,9 +2,11 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
+	mysqldriver "github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/fault"
@@ -35,6 +37,16 @@ func (m *mysql) allTables(ctx context.Context) ([]*sqldb.Table, []sqldb.Name, er
 		return table.View || len(table.Columns) == 0
 	})
 	return tables, unreadable, err
+}
+
+// hides tries the table, since the catalog lists only those on which the user has some right.
+func (m *mysql) hides(ctx context.Context, name sqldb.Name) (bool, error) {
+	const accessDenied = 1142
+	err := m.session.Exec(ctx, "SELECT 1 FROM "+sqldb.MySQL.Quote(name.Schema, name.Table)+" LIMIT 0")
+	if server, ok := errors.AsType[*mysqldriver.MySQLError](err); ok {
+		return server.Number == accessDenied, nil
+	}
+	return false, err
 }
 
 func (*mysql) examine(context.Context, []*look) error { return nil }

@@ -45,6 +45,8 @@ func (p *postgres) allTables(ctx context.Context) ([]*sqldb.Table, []sqldb.Name,
 	return slices.DeleteFunc(tables, func(table *sqldb.Table) bool { return table.View || others[nameOf(table)] }), nil, err
 }
 
+func (*postgres) hides(context.Context, sqldb.Name) (bool, error) { return false, nil }
+
 func (p *postgres) examine(ctx context.Context, looks []*look) error {
 	oids, err := p.readFacts(ctx, looks)
 	if err != nil {

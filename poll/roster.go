@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"cdc/internal/capture"
@@ -28,12 +27,6 @@ type roster struct {
 
 	followers []*follower
 	absent    []absence
-}
-
-// absence is a table that is meant, but that the catalog does not describe.
-type absence struct {
-	name   sqldb.Name
-	reason error
 }
 
 // review is what one reading of the catalog calls for. Making it changes nothing that is stored.
@@ -124,69 +117,6 @@ func (r *roster) holdBackSuspects(looks []*look) []suspect {
 	return held
 }
 
-// match finds each table's state: in a mirror by identity where there is one, and else by name.
-func (r *roster) match(looks []*look) []*entry {
-	byIdentity, byName := map[string]*state{}, map[sqldb.Name]*state{}
-	for _, s := range r.store.states {
-		byName[s.name()] = s
-		if r.env.rules.mirror && s.Look != nil && s.Look.Description.Identity != "" {
-			byIdentity[s.Look.Description.Identity] = s
-		}
-	}
-	states, taken := make([]*state, len(looks)), map[*state]bool{}
-	for i, one := range looks {
-		states[i] = byIdentity[one.identity()]
-		taken[states[i]] = true
-	}
-	for i, one := range looks {
-		if named := r.stateNamed(byName, one.table); states[i] == nil && !taken[named] {
-			states[i], taken[named] = named, named != nil
-		}
-	}
-
-	ofState, waiting := map[*state]*follower{}, map[sqldb.Name]*follower{}
-	for _, f := range r.followers {
-		if ofState[f.state] = f; f.isNew() {
-			waiting[f.name] = f
-		}
-	}
-	entries := make([]*entry, len(looks))
-	for i, one := range looks {
-		f := ofState[states[i]]
-		if states[i] == nil {
-			f = waiting[nameOf(one.table)]
-		}
-		if f == nil {
-			f = r.newFollower(states[i], nameOf(one.table))
-		}
-		entries[i] = &entry{look: one, follower: f}
-	}
-	return entries
-}
-
-func (r *roster) stateNamed(byName map[sqldb.Name]*state, table *sqldb.Table) *state {
-	if !r.env.rules.many && len(r.store.states) > 0 {
-		return r.store.states[0]
-	}
-	// A state of format version 1 has its table's name only in its basis.
-	unnamed := byName[sqldb.Name{}]
-	if unnamed != nil && strings.HasPrefix(unnamed.Basis, r.env.session.DB.Driver.Quote(table.Schema, table.Name)+" ") {
-		return unnamed
-	}
-	return byName[nameOf(table)]
-}
-
-func (r *roster) newFollower(stored *state, name sqldb.Name) *follower {
-	f := &follower{env: r.env, name: name, state: stored, memory: &memory{}}
-	if stored == nil {
-		f.state = &state{}
-	} else if known := r.memories[name]; known != nil {
-		f.memory = known
-		f.memory.pace.mark = "" // it means something only to the session that read it
-	}
-	return f
-}
-
 // apply carries out a review. Its notices and the states that they describe go into one commit.
 func (r *roster) apply(v *review) error {
 	for _, one := range v.suspects {
@@ -212,48 +142,6 @@ func (r *roster) apply(v *review) error {
 	return nil
 }
 
-func absences(found findings, onlySchema string, many bool) (absent []absence) {
-	for _, name := range found.missing {
-		schema, table, _ := strings.Cut(name, ".")
-		if !many {
-			schema, table = onlySchema, name
-		}
-		absent = append(absent, absence{sqldb.Name{Schema: schema, Table: table},
-			fault.New(fault.Usage, "table %s no longer exists: it was dropped or renamed, or this user may no longer read it", name).
-				Hint("to go on without it, name the other tables with --table")})
-	}
-	for _, name := range found.unreadable {
-		absent = append(absent, absence{name, fault.New(fault.Usage, "table %s %w: its columns cannot be read", name.Table, errNoMethod)})
-	}
-	return absent
-}
-
-// releaseOthers deals with the stored tables that get no shape from this review.
-//
-// A mirror tells its consumer of one that is gone, and forgets it. Any other capture keeps the position, for the case that it returns.
-func (r *roster) releaseOthers() error {
-	followed := map[*state]bool{}
-	for _, f := range r.followers {
-		followed[f.state] = true
-	}
-	for _, s := range slices.Clone(r.store.states) {
-		switch {
-		case followed[s]:
-		case r.env.rules.mirror && s.Mirror != nil:
-			console.Warn(fmt.Sprintf("table %s is gone from the source, or no longer among the capture's tables", s.name().Table))
-			if err := sendGone(r.env.outbox, s); err != nil {
-				return err
-			}
-			r.store.remove(s)
-		case !s.Absent:
-			console.Warn(fmt.Sprintf("table %s is gone from the source, or no longer among the capture's tables; if it returns, it goes on from where it is", s.name().Table))
-			r.store.touch(s)
-			s.Absent = true
-		}
-	}
-	return nil
-}
-
 // commitOrders commits the copies that have been ordered. Format version 1 knows only copies that are planned, so the only table plans its own first.
 func (r *roster) commitOrders(ctx context.Context) error {
 	if !r.env.rules.many && r.followers[0].state.phase() == planning {
@@ -274,12 +162,4 @@ func (r *roster) named(name sqldb.Name) *follower {
 // failsTheRun reports whether a table's trouble is an error. It is only a warning for one that nobody named, and that the settings give no way to follow.
 func (r *roster) failsTheRun(trouble error) bool {
 	return trouble != nil && (!r.in.settings.AllTables || !errors.Is(trouble, errNoMethod))
-}
-
-// name is empty in a state that the first release stored.
-func (s *state) name() sqldb.Name {
-	if s.Look == nil {
-		return sqldb.Name{}
-	}
-	return sqldb.Name{Schema: s.Look.Name.Schema, Table: s.Look.Name.Name}
 }

@@ -51,6 +51,8 @@ func (l *sqlite) allTables(ctx context.Context) (tables []*sqldb.Table, unreadab
 	return tables, unreadable, err
 }
 
+func (*sqlite) hides(context.Context, sqldb.Name) (bool, error) { return false, nil }
+
 // examine has nothing to add, but notices a new file: the open one outlives its name, and would stay quiet for ever.
 func (l *sqlite) examine(context.Context, []*look) error {
 	path := l.session.DSN.Path()

@@ -13,6 +13,7 @@ import (
 	"cdc/internal/catalog"
 	"cdc/internal/fault"
 	"cdc/internal/scan"
+	"cdc/internal/sqldb"
 	"cdc/poll/internal/ledger"
 	"cdc/poll/internal/window"
 )
@@ -168,6 +169,14 @@ func (s *state) fits(table *scan.Table) bool {
 	}
 	isMisplaced := func(mark landmark) bool { return byCursor == 0 || len(mark.At) != byCursor }
 	return s.Fits(byCursor) && window.Within(byCursor, s.Ahead.Top) && window.Within(byKey, s.TopKey) && !slices.ContainsFunc(s.Landmarks, isMisplaced)
+}
+
+// name is empty in a state that the first release stored.
+func (s *state) name() sqldb.Name {
+	if s.Look == nil {
+		return sqldb.Name{}
+	}
+	return sqldb.Name{Schema: s.Look.Name.Schema, Table: s.Look.Name.Name}
 }
 
 // phase is what a table is doing.

@@ -11,6 +11,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/sqldb"
 	"cdc/journal"
 	"cdc/poll/internal/ledger"
 )
@@ -158,6 +159,14 @@ func (s *store) emptyBook(of *state) error {
 	s.header.Books++
 	of.Book = s.header.Books
 	return nil
+}
+
+func (s *store) names() []sqldb.Name {
+	names := make([]sqldb.Name, len(s.states))
+	for i, one := range s.states {
+		names[i] = one.name()
+	}
+	return names
 }
 
 // remove forgets a table.
