@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -79,5 +80,33 @@ func TestATableWhoseKeyIsOnlyInItsPartitionsIsFollowed(t *testing.T) {
 		s.Exec(t, "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')", "UPDATE t SET v = 'x' WHERE id = 1", "DELETE FROM t WHERE id = 2", "UPDATE t SET id = 30 WHERE id = 3")
 		s.drain(d)
 		d.want("SELECT * FROM t", "1|x", "30|c")
+	})
+}
+
+func TestDescribedColumnsHoldEveryCommonTypeAndCompareEqual(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		for _, engine := range dbtest.Engines() {
+			t.Run("from "+string(engine), func(t *testing.T) {
+				values, tables := mysqlValues, []string(nil)
+				switch engine {
+				case dbtest.PostgreSQL:
+					values, tables = postgresValues, []string{"CREATE TYPE mood AS ENUM ('t')", "CREATE DOMAIN amount AS numeric(9,2)"}
+				case dbtest.SQLite:
+					values = sqliteValues
+				}
+				create, literals := "CREATE TABLE t (id int PRIMARY KEY, version int NOT NULL", ""
+				for i, v := range values {
+					if v.literal != "'NaN'" || !d.isMySQL() {
+						create, literals = create+fmt.Sprintf(", c%d %s", i, v.column), literals+", "+v.literal
+					}
+				}
+				s := mirrored(t, engine, append(tables, create+")", "INSERT INTO t VALUES (1, 0"+literals+"), (2, 0"+literals+")")...)
+				d := newDestination(t, d.Engine.Database(t))
+				s.drain(d)
+				s.Exec(t, "UPDATE t SET version = 1 WHERE id = 1")
+				s.drain(d)
+				d.cdc.OK("verify", "-c", "c", "--to", d.dsn)
+			})
+		}
 	})
 }

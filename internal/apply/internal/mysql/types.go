@@ -141,7 +141,7 @@ var plainTypes = map[uint32]choice{
 }
 
 // ownType matches the types of a MySQL source that any server has, and that have no length.
-var ownType = regexp.MustCompile(`^((tiny|small|medium|big)?int|decimal|float|double|bit|date|datetime|time|timestamp)(\(\d+(,\d+)?\))?( unsigned)?`)
+var ownType = regexp.MustCompile(`^((tiny|small|medium|big)?int|decimal|float|double|bit|date|datetime|time|timestamp)\b(\(\d+(,\d+)?\))?( unsigned)?`)
 
 func (m *Engine) choose(d engine.Design, c *schema.Column) choice {
 	base, fromMySQL := c.Base, d.From(sqldb.MySQL)
