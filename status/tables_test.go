@@ -73,3 +73,12 @@ func TestTheLastVerificationIsShownAndChecked(t *testing.T) {
 	cdctest.WantAll(t, cdc.OK("status", "--max-verify-age", "1h").Stdout, "ago: equal (tables: 1, rows: 7)")
 	cdctest.WantAll(t, documentedMetrics(t, cdc), `cdc_verify_equal{capture="c"} 1`, "cdc_verify_last_timestamp_seconds{")
 }
+
+func TestEachTableOfAPollIsShown(t *testing.T) {
+	t.Parallel()
+	cdc, db := cdctest.New(t), dbtest.SQLite.Database(t)
+	db.Exec(t, "CREATE TABLE a (id int PRIMARY KEY, u int NOT NULL)", "CREATE TABLE b (id int PRIMARY KEY)", "INSERT INTO a VALUES (1, 7)")
+	cdc.OK("poll", "-c", "c", "--dsn", db.DSN(), "--all-tables", "--cursor", "a=u", "--reconcile", "1h", "--once")
+	cdctest.WantAll(t, cdc.OK("status", "--require-fresh").Stdout, "--all-tables", "main.a: cursor u", "main.b: no cursor")
+	cdctest.WantAll(t, documentedMetrics(t, cdc), `cdc_poll_table_last_reconcile_timestamp_seconds{capture="c",schema="main",table="b"}`)
+}

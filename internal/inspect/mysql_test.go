@@ -25,6 +25,7 @@ func TestTheScriptMakesABinlogReady(t *testing.T) {
 			text = cdc.OK("inspect", "--dsn", dsn).Stdout
 			cdctest.WantAll(t, text, "\nready for listen: the binary log is kept for 7200s", marked(script, "run"))
 			cdctest.WantNone(t, text, "problem")
+			cdc.Shell(marked(script, "run") + " --once").Want(0)
 			cdctest.WantAll(t, cdc.OK("inspect", "--dsn", dsn, "--format", "json").Stdout, `"Server":null`, `"Ready":true`, `"RetentionSeconds":7200`)
 			logsCascades := len(db.Rows(t, "SHOW VARIABLES WHERE variable_name = 'innodb_native_foreign_keys' AND value = 'OFF'")) > 0
 			if named := strings.Contains(text, ".items references "+db.Name+".orders ON DELETE"); named == logsCascades {

@@ -88,3 +88,20 @@ func TestARunThatIsKilledBetweenPublicationAndSlotCanBeRepeated(t *testing.T) {
 	s.cdc.OK("drop", "-c", "shop", "--yes")
 	s.wantOnServer("0 0")
 }
+
+func TestAnInvalidatedSlotIsReplacedAfterAReset(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, dbtest.NewPostgres(t, "max_slot_wal_keep_size=1MB"), keyed)
+	s.cdc.OK("sync", "--dsn", s.dsn, "--to", "file:copy.db", "-c", "shop", "--setup", "--once")
+	for range 3 {
+		s.Exec(t, "INSERT INTO t SELECT count(*) FROM t", "SELECT pg_switch_wal()", "CHECKPOINT")
+	}
+	s.cdc.Run("sync", "-c", "shop", "--once").Want(4, "invalidated")
+	s.cdc.OK("reset", "-c", "shop", "--resync", "--yes")
+	s.cdc.OK("sync", "-c", "shop", "--once")
+	if got := s.copied("SELECT count(*) FROM t"); got != "[[3]]" {
+		t.Errorf("the copy holds %s rows", got)
+	}
+	s.cdc.OK("drop", "-c", "shop", "--yes")
+	s.wantOnServer("0 0")
+}
