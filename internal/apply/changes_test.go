@@ -305,3 +305,13 @@ func TestInterleavedChangesEndAsTheyWouldOneByOne(t *testing.T) {
 		}
 	})
 }
+
+func TestARowInTheWayOfAMovedKeyIsStaleUnlessTheSourceCanDeferItsKey(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		d.apply(d.Commit("insert", "t", "*id=1|v=a"), d.Also("insert", "t", "*id=2|v=stale"))
+		move := d.Commit("update", "t", "*id=2|v=a", "*id=1|v=a")
+		d.refuse(7, []string{move}, "key id=2")
+		d.apply(strings.Replace(move, `"postgresql"`, `"mysql"`, 1))
+		d.want("SELECT * FROM t", "2|a")
+	})
+}

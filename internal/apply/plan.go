@@ -9,6 +9,7 @@ import (
 	"cdc/internal/apply/internal/engine"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
+	"cdc/internal/sqldb"
 )
 
 // plan turns events into changes. Its buffers serve one stretch of events after another.
@@ -73,6 +74,12 @@ func lacksKeyColumn(name string) error {
 	return fault.New(fault.Refused, "its After lacks the key column %s", name).Hint("a filter must keep the key's columns")
 }
 
+// mayDeferKey reports whether two rows may share a key inside the event's transaction.
+// Only PostgreSQL allows that, and it captures such a table only with a full Before.
+func mayDeferKey(e *destination.Event) bool {
+	return e.FullBefore && e.Table.Source.Type == sqldb.Postgres.SourceType()
+}
+
 func (p *plan) addKeyed(t *table, c engine.Change) (err error) {
 	e := c.Event
 	if c.Where, err = p.convert(t, e.Key(), true); err != nil {
@@ -97,8 +104,8 @@ func (p *plan) addKeyed(t *table, c engine.Change) (err error) {
 			if edit.Where, err = p.convert(t, e.KeyBefore, true); err != nil {
 				return err
 			}
-			// A row in the way is stale, unless the key is deferrable, which takes a full Before: then the update fails.
-			if !e.FullBefore {
+			// A row in the way is stale, unless the key is deferrable: then the update fails.
+			if !mayDeferKey(e) {
 				p.append(t, engine.Change{Action: engine.Displace, Event: e, Table: c.Table, Where: c.Where, Mover: edit.Where})
 			}
 		}

@@ -110,3 +110,18 @@ func TestDescribedColumnsHoldEveryCommonTypeAndCompareEqual(t *testing.T) {
 		}
 	})
 }
+
+func TestSyncFollowsASequenceThatHasRunAheadAndCopiesADroppedTableAgain(t *testing.T) {
+	t.Parallel()
+	source, d := dbtest.PostgreSQL.Database(t), newDestination(t, dbtest.PostgreSQL.Database(t))
+	source.Exec(t, "CREATE TABLE t (id serial PRIMARY KEY)", "INSERT INTO t DEFAULT VALUES")
+	d.cdc.OK("sync", "-c", source.Name, "--dsn", source.DSN(), "--to", d.dsn, "--setup", "--once")
+	source.Exec(t, "SELECT setval('t_id_seq', 100)")
+	d.cdc.OK("sync", "-c", source.Name, "--once")
+	d.want("SELECT nextval('t_id_seq')", "101")
+
+	d.Exec(t, "DROP TABLE t")
+	source.Exec(t, "INSERT INTO t DEFAULT VALUES")
+	d.cdc.OK("sync", "-c", source.Name, "--once").Want(0, "will be copied again")
+	d.want("TABLE t", "1", "101")
+}
