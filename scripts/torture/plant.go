@@ -34,6 +34,11 @@ var bugs = map[string]*bug{
 		folder: "listen", right: "r.writer.Position(), settings.Publication", wrong: "r.writer.Position()+1000, settings.Publication",
 		scenario: "listen", symptom: "a change was lost",
 	},
+	// A table that a migration has rewritten is not copied again.
+	"missed-rewrite": {
+		folder: "internal/catalog", right: `return "it was rewritten"`, wrong: `return ""`,
+		scenario: "sync-postgresql", symptom: "only in the source",
+	},
 	// A range settles without its second read.
 	"missed-late-row": {
 		folder: "poll", right: "done, err := s.reread(ctx, 0, true, deadline)", wrong: "done, err := true, error(nil)",
