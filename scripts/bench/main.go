@@ -32,6 +32,7 @@ var defaults = []benchmark{
 	{"poll", "poll: PostgreSQL", (*bench).pollPostgres},
 	{"poll-sqlite", "poll: SQLite", (*bench).pollSQLite},
 	{"poll-mariadb", "poll: MariaDB", (*bench).pollMariaDB},
+	{"poll-many", "poll: a hundred idle tables", (*bench).pollMany},
 	{"reread", "poll: rows read for each row delivered", (*bench).reread},
 	{"peek", "peek", (*bench).peek},
 	{"inspect", "inspect and status", (*bench).inspect},
