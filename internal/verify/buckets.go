@@ -12,10 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"cdc/internal/scan"
-	"cdc/internal/sqldb"
 )
 
 // A bucket's hashes are added, modulo sumModulus. An exclusive or would let two equal rows cancel out.
@@ -57,10 +54,6 @@ type bucketSums struct {
 	bucket string // SQL for a row's bucket
 	sums   []uint64
 	parts  []summedPart
-}
-
-func isText(column *sqldb.Column) bool {
-	return !column.Array && (column.BaseID == pgtype.TextOID || column.BaseID == pgtype.VarcharOID)
 }
 
 // canNarrow reports whether the two servers would give equal rows equal hashes.

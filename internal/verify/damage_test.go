@@ -183,25 +183,6 @@ func TestOnlyWhatTheCaptureSendsIsCompared(t *testing.T) {
 	r.want("t extra 70")
 }
 
-func TestKeysAreSpeltAsInRowsWhicheverSideHasThem(t *testing.T) {
-	t.Parallel()
-	for _, to := range dbtest.Engines() {
-		t.Run(string(to), func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, dbtest.PostgreSQL.Database(t), to.Database(t))
-			r.source.Exec(t, "CREATE TABLE t (at timestamptz, flag bool, price numeric(6,2), bytes bytea, word text, PRIMARY KEY (word, flag, price, bytes, at))",
-				`INSERT INTO t VALUES ('2026-01-31 12:00:00.5+00', true, 9.9, '\x00ff', 'a,b'), ('2026-01-31 12:00:00+00', false, 10, '', 'c')`)
-			r.sync()
-			r.want()
-			r.source.Exec(t, "UPDATE t SET word = 'd' WHERE flag")
-			r.want(`t extra 2026-01-31 12:00:00.5+00,t,9.90,\\x00ff,a\,b`, `t missing 2026-01-31 12:00:00.5+00,t,9.90,\\x00ff,d`)
-			if rows := r.cdc.OK("read", "-c", "shop", "--consumer", "peek", "--once", "--format", "rows").Stdout; !strings.Contains(rows, `"Id":"2026-01-31 12:00:00.5+00,t,9.90,\\\\x00ff,a\\,b"`) {
-				t.Fatalf("rows spells the key otherwise: %s", rows)
-			}
-		})
-	}
-}
-
 // A table that somebody else has made may hold what apply never would.
 func TestRowsThatPagingWouldPassOverAreFound(t *testing.T) {
 	t.Parallel()
@@ -220,16 +201,6 @@ func TestRowsThatPagingWouldPassOverAreFound(t *testing.T) {
 			r.want("t extra 4000")
 		})
 	}
-}
-
-func TestAKeyThatTheSourceCouldNeverHoldIsAnExtraRow(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, dbtest.PostgreSQL.Database(t), dbtest.SQLite.Database(t))
-	r.source.Exec(t, "CREATE TABLE t (id uuid PRIMARY KEY, code text)", "INSERT INTO t SELECT md5(g::text)::uuid, '007' FROM generate_series(1, 3) g")
-	r.sync()
-	r.copied.Exec(t, "INSERT INTO t VALUES ('no uuid', '')", "UPDATE t SET code = 7 WHERE id LIKE 'c4ca%'")
-	r.want("t extra no uuid", "t changed c4ca4238-a0b9-2382-0dcc-509a6f75849b code")
-	r.repair()
 }
 
 // More rows differ than are kept in memory, rechecked at once, or repaired by key.

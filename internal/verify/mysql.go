@@ -59,7 +59,7 @@ func (mysql) followsFailover() bool { return true }
 type mysqlHasher struct{}
 
 func (mysqlHasher) spellsAlike(source, copied *sqldb.Column) bool {
-	return source.Type == copied.Type || isText(source) && isText(copied) || source.IsInteger() && copied.IsInteger()
+	return source.Type == copied.Type || haveOneSpelling(source, copied)
 }
 
 // rowHash uses SHA2, since MySQL 9 no longer comes with MD5. A row that is longer than max_allowed_packet has a null for its text.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"cdc/codec"
 	"cdc/internal/apply"
 	"cdc/internal/capture"
@@ -108,11 +110,22 @@ func (p *pair) open(ctx context.Context, l *link) (err error) {
 	for i, copied := range p.copied {
 		ours, theirs := &p.sides[sourceSide].columns[i], &p.sides[copySide].columns[i]
 		// A column of the very same type must hold the very same text: there 1.0 is not 1.00.
-		if l.source.session.DSN.Driver != l.copied.session.DSN.Driver || ours.Type != theirs.Type {
+		isSameType := l.source.session.DSN.Driver == l.copied.session.DSN.Driver && ours.Type == theirs.Type
+		if !isSameType && !haveOneSpelling(ours.Column, theirs.Column) {
 			ours.appendCanonical, theirs.appendCanonical = copied.AppendSource, copied.AppendCopy
 		}
 	}
 	return nil
+}
+
+// haveOneSpelling reports whether both columns hold integers, or both text. Every engine spells those alike.
+func haveOneSpelling(a, b *sqldb.Column) bool {
+	isInteger := func(column *sqldb.Column) bool { return !column.Array && column.IsInteger() }
+	isText := func(column *sqldb.Column) bool {
+		// A column of SQLite's that has no type holds numbers too.
+		return !column.Array && column.Type != "" && (column.BaseID == pgtype.TextOID || column.BaseID == pgtype.VarcharOID)
+	}
+	return isInteger(a) && isInteger(b) || isText(a) && isText(b)
 }
 
 func (p *pair) openSource(ctx context.Context, db *database) (*side, error) {

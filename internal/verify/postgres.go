@@ -114,7 +114,7 @@ type postgresHasher struct {
 const firstUserOID = 16384
 
 func (postgresHasher) spellsAlike(source, copied *sqldb.Column) bool {
-	return source.BaseID == copied.BaseID || source.BaseID >= firstUserOID || isText(source) && isText(copied)
+	return source.BaseID == copied.BaseID || source.BaseID >= firstUserOID || haveOneSpelling(source, copied)
 }
 
 func (postgresHasher) rowHash(columns []*sqldb.Column, seed, _ uint32) string {

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"cdc/internal/capture"
@@ -27,6 +28,9 @@ func (p *pair) recheck(ctx context.Context, suspects []*suspect, copyProgress *f
 		return firstFindings(suspects), nil
 	}
 	p.completeKeys(suspects)
+	if inHaste && !copyProgress.mayMove() && !slices.ContainsFunc(suspects, (*suspect).isOnBothSides) {
+		return firstFindings(suspects), nil // there is nothing to wait for, and no column to name
+	}
 	stored := copyProgress.storedEvents()
 	open, err := p.sampleAfresh(ctx, suspects)
 	if err != nil {
@@ -108,7 +112,7 @@ func suspectsOf(findings []finding) []*suspect {
 	return suspects
 }
 
-// firstFindings takes the first reading of a table without a key at its word.
+// firstFindings takes the first reading at its word. It is for suspects that only one side had.
 func firstFindings(suspects []*suspect) []finding {
 	findings := make([]finding, len(suspects))
 	for i, one := range suspects {

@@ -27,6 +27,8 @@ func (s *suspect) addSurplus(left entry) {
 	s.keys[which] = left.key
 }
 
+func (s *suspect) isOnBothSides() bool { return s.surplus[sourceSide] > 0 && s.surplus[copySide] > 0 }
+
 func (s *suspect) note(which int, now version) {
 	if !slices.ContainsFunc(s.seen[which], func(earlier version) bool { return slices.Equal(earlier, now) }) {
 		s.seen[which] = append(s.seen[which], slices.Clone(now))
