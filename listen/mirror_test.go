@@ -281,6 +281,17 @@ func TestAMirrorIsRightWherePartitionsShareAKey(t *testing.T) {
 	equal(t, "copies", len(m.copies), 0)
 }
 
+func TestOnceEndsThoughTablesKeepNeedingCopies(t *testing.T) {
+	s := shared(t, keyedByRegion, "CREATE TABLE u (LIKE t) PARTITION BY LIST (region)", "CREATE TABLE rest PARTITION OF u (PRIMARY KEY (id)) DEFAULT",
+		"ALTER PUBLICATION p ADD TABLE u", "INSERT INTO t VALUES (1, 'eu')", "INSERT INTO u VALUES (1, 'eu')")
+	m := s.mirror()
+	stop := s.churn(1, constant("UPDATE t SET v = random(); UPDATE u SET v = random()"))
+	s.exec("UPDATE t SET v = ''")
+	m.apply(s.once().Want(0).Events()...)
+	stop()
+	m.catchUp(s)
+}
+
 func TestSetupPublishesALaterTableAndAMirrorCopiesIt(t *testing.T) {
 	s := shared(t, mirrored)
 	m := newModel(t)

@@ -43,7 +43,18 @@ type rounds struct {
 }
 
 func (r *rounds) due() bool {
-	return r.follower.state.CopiesDue() || r.follower.recorder.Restart() != ""
+	f := r.follower
+	if f.recorder.Restart() != "" || len(f.state.Repairs) > 0 {
+		return true
+	}
+	unfinished := slices.DeleteFunc(slices.Clone(f.state.Copies), func(progress *txn.Copy) bool { return progress.Done })
+	if len(unfinished) == 0 || !f.recorder.Once {
+		return f.state.Copies != nil
+	}
+	// A table that this run has copied is as new as --once promises. If it keeps needing copies, the run must still end.
+	return slices.ContainsFunc(unfinished, func(progress *txn.Copy) bool {
+		return progress.Started || progress.Reason == txn.Requested || !f.source.copied[progress.Table]
+	})
 }
 
 // mayBegin reports whether a round is due, and what the last one was postponed for has ended.
@@ -161,7 +172,11 @@ func (r *rounds) serve(ctx context.Context, wire *pg.Wire, planned work, clock *
 	}
 	for _, progress := range planned.copies {
 		if reader := r.readerOf(wire, planned, progress.Table); reader != nil && state.CopyOf(progress.Table) == progress {
-			if err := r.postponeIfLocked(reader.explain(ctx, r.copy(ctx, reader, progress, clock))); err != nil {
+			err := r.postponeIfLocked(reader.explain(ctx, r.copy(ctx, reader, progress, clock)))
+			if progress.Done {
+				r.follower.source.copied[progress.Table] = true
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"cdc/internal/console"
 	"cdc/internal/pg"
 	"cdc/internal/setup"
+	"cdc/listen/internal/txn"
 )
 
 // Source is what the attempts of one run share. The zero value is ready.
@@ -18,6 +19,7 @@ type Source struct {
 	wholeOnly  bool   // a large transaction could not be taken in parts
 	confirmed  uint64 // the slot is known to be here or further
 	warnings   console.Warnings
+	copied     map[txn.ID]bool // the tables whose copies this run has finished
 	surveyor   surveyor
 	keeper     setup.Keeper
 
@@ -29,6 +31,9 @@ type Source struct {
 
 // Attempt implements capture.Source.
 func (s *Source) Attempt(ctx context.Context, recorder *capture.Recorder) error {
+	if s.copied == nil {
+		s.copied = map[txn.ID]bool{}
+	}
 	opening, err := newOpening(s, recorder)
 	if err != nil {
 		return err

@@ -133,10 +133,14 @@ func (t *surveyed) narrow(publication *pg.Publication, keying pg.Keying, mirror 
 		look.Description.Key = keying.Key
 	}
 	// The server may have withheld changes while a table was out of the publication, or that had other settings.
-	scope := fmt.Sprint(publication.Version, t.published.Entries)
-	t.sent = look.Narrow(scope, func(column schema.Column) bool {
+	look.Scope += fmt.Sprint(publication.Version, t.published.Entries)
+	isSent := func(column schema.Column) bool {
 		return t.published.Sends(column.Identity, column.Generated) && !slices.Contains(keying.Virtual, column.Identity)
-	})
+	}
+	t.sent = &look
+	if slices.ContainsFunc(look.Description.Columns, func(column schema.Column) bool { return !isSent(column) }) {
+		t.sent = look.Narrow("", isSent)
+	}
 	t.keyCut = len(t.sent.Description.Key) < len(look.Description.Key)
 }
 

@@ -13,6 +13,9 @@ import (
 // maxRepairKeys bounds the state. For more keys than that, the whole table is copied.
 const maxRepairKeys = 100_000
 
+// Requested is the Reason of a copy that a user has asked for.
+const Requested = "it was asked for"
+
 // Repair is some rows of a table that are to be sent again.
 type Repair struct {
 	Table   ID
@@ -99,16 +102,15 @@ func (w *Watch) planRepair(id ID, request capture.Resend) {
 
 // CopyAgain plans a copy of a whole table, at a user's request.
 func (w *Watch) CopyAgain(id ID) {
-	const reason = "it was asked for"
 	if w.state.Mirror {
-		w.suspend(id, reason)
+		w.suspend(id, Requested)
 		return
 	}
 	if w.state.waiting(id) != nil {
 		return
 	}
 	// Without notices to bracket the copy, the table's changes go on being delivered.
-	planned := w.newCopy(id, reason)
+	planned := w.newCopy(id, Requested)
 	planned.Started, planned.Lead = true, w.writer.allow.Has(AllowTruncate)
 	w.state.plan(planned)
 	if planned.Lead {

@@ -74,14 +74,16 @@ func (s *State) Touch() { s.touched = true }
 
 // DecodeState reads a stored state.
 func DecodeState(stored []byte) (*State, error) {
-	// The version is read alone, since a newer format may give other fields other types.
-	var versioned struct{ Version int }
-	if json.Unmarshal(stored, &versioned) == nil && versioned.Version > stateVersion {
+	var decoded State
+	err := json.Unmarshal(stored, &decoded)
+	versioned := struct{ Version int }{decoded.Version}
+	if err != nil {
+		_ = json.Unmarshal(stored, &versioned) // a newer format may give other fields other types
+	}
+	if versioned.Version > stateVersion {
 		return nil, fault.New(fault.Usage, "the listener's state was made by a newer cdc: it has format version %d, and this cdc reads version %d", versioned.Version, stateVersion).
 			Hint("upgrade cdc")
 	}
-	var decoded State
-	err := json.Unmarshal(stored, &decoded)
 	if err == nil {
 		err = decoded.check()
 	}

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -27,11 +28,14 @@ type Placed struct {
 // NewView leaves out of a look the columns that the filter hides. The look must have just the columns that the log has.
 func NewView(id ID, sent *catalog.Table, filter *Filter) *View {
 	hidden := func(column schema.Column) bool { return filter.Hides(id, column.Name, strconv.Itoa(column.Identity)) }
-	view := &View{Look: sent.Narrow("", func(column schema.Column) bool { return !hidden(column) })}
+	view := &View{Look: sent}
 	for place, column := range sent.Description.Columns {
 		if hidden(column) {
 			view.Excluded = append(view.Excluded, Placed{place, loggedColumn(sent, column)})
 		}
+	}
+	if view.Excluded != nil { // else the two share their columns, which counts with thousands of tables
+		view.Look = sent.Narrow("", func(column schema.Column) bool { return !hidden(column) })
 	}
 	return view
 }
@@ -77,6 +81,9 @@ func (v *View) ExcludedNames() (names []string) {
 func (v *View) Same(other *View) bool {
 	if v == other || v == nil || other == nil {
 		return v == other
+	}
+	if reflect.DeepEqual(v, other) {
+		return true
 	}
 	first, firstErr := json.Marshal(v)
 	second, secondErr := json.Marshal(other)
