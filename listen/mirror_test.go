@@ -56,6 +56,8 @@ var migrations = map[string]migration{
 	"a truncated partition": {parted, []string{"TRUNCATE lo", write}, true},
 	"a partition that came and went": {parted,
 		[]string{"BEGIN; CREATE TABLE top PARTITION OF t FOR VALUES FROM (20) TO (30); INSERT INTO t VALUES (21); DROP TABLE top; COMMIT", write}, true},
+	"a partition that was detached for a while": {strings.TrimSuffix(parted, " WITH (publish_via_partition_root)"),
+		[]string{"BEGIN; ALTER TABLE t DETACH PARTITION lo; UPDATE lo SET a = 0; ALTER TABLE t ATTACH PARTITION lo FOR VALUES FROM (0) TO (10); COMMIT"}, true},
 	"out of the publication": {mirrored + "; CREATE PUBLICATION p FOR TABLE t", []string{"ALTER PUBLICATION p DROP TABLE t", write, "ALTER PUBLICATION p ADD TABLE t"}, true},
 }
 
@@ -102,6 +104,17 @@ func TestATableThatIsSwappedInIsCopiedBeforeTheOldOneLeavesItsName(t *testing.T)
 	events := wantEvents(t, m.catchUp(s), "schema t", "schema t", "copy-begin t", "upsert t id=2", "copy-end t",
 		"schema a_old", "copy-begin a_old", "upsert a_old id=1", "copy-end a_old")
 	equal(t, "the old table is gone, and then new", events[0].Description.Gone && events[5].Description.Was == nil, true)
+}
+
+func TestAMirrorCopiesATableThatWasOutsideItsPublishedSchema(t *testing.T) {
+	s := shared(t, mirrored, "CREATE SCHEMA aside")
+	s.needs(15, "publishing a schema")
+	s.exec("CREATE PUBLICATION p FOR TABLES IN SCHEMA public")
+	m := s.mirror()
+	s.exec("ALTER TABLE t RENAME TO u")
+	wantEvents(t, m.catchUp(s), "schema u")
+	s.exec("ALTER TABLE u SET SCHEMA aside", "UPDATE aside.u SET a = 0", "ALTER TABLE aside.u SET SCHEMA public")
+	m.catchUp(s)
 }
 
 // randomMigration alters a table whose columns are id and some of c0 to c3. It may fail, as when a name is taken.

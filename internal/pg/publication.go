@@ -24,6 +24,7 @@ type PublishedTable struct {
 	Rows        int64       // an estimate
 	Entries     []uint32    // the rows of the publication that bring it in; one that is removed and added back is a new row
 	Listed      bool        // one of them names this very table
+	Placement   string      // changes when it moves out of the schema, or from under the parent, that brings it in, even if it moves back
 	FilterEntry uint32      // the one whose row filter holds; zero if none does
 
 	columnList    []int16 // nil for all
@@ -73,9 +74,12 @@ WITH RECURSIVE named AS (
 ), relative AS (
 	SELECT oid FROM below UNION SELECT inhparent FROM pg_catalog.pg_inherits JOIN relative ON inhrelid = relative.oid
 )
-SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', c.relispartition, GREATEST(c.reltuples, 0)::int8, up.parents
+SELECT c.oid, c.relnamespace, n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', c.relispartition, GREATEST(c.reltuples, 0)::int8, up.parents,
+	COALESCE(up.attached, ''),
+	CASE WHEN c.relnamespace = ANY ($2::oid[]) THEN (SELECT COALESCE(max(xmin::text), '') FROM pg_catalog.pg_depend
+		WHERE classid = 'pg_catalog.pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_catalog.pg_namespace'::regclass) ELSE '' END
 FROM relative JOIN pg_catalog.pg_class c USING (oid) JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-LEFT JOIN (SELECT inhrelid, array_agg(inhparent) FROM pg_catalog.pg_inherits GROUP BY inhrelid) up(oid, parents) ON up.oid = c.oid
+LEFT JOIN (SELECT inhrelid, array_agg(inhparent), max(xmin::text) FROM pg_catalog.pg_inherits GROUP BY inhrelid) up(oid, parents, attached) ON up.oid = c.oid
 WHERE c.relpersistence <> 't' ORDER BY n.nspname, c.relname`
 )
 
@@ -88,13 +92,14 @@ type entry struct {
 
 // relative is a row of relativesQuery.
 type relative struct {
-	OID, Namespace uint32
-	Schema, Name   string
-	Kind           string
-	Logged         bool
-	Partition      bool
-	Rows           int64
-	Parents        []uint32
+	OID, Namespace      uint32
+	Schema, Name        string
+	Kind                string
+	Logged              bool
+	Partition           bool
+	Rows                int64
+	Parents             []uint32
+	AttachedBy, MovedBy string // the transactions that put it under its parent and, if that is published, into its schema
 }
 
 // membership works out which tables a publication sends, by the server's rules.
@@ -231,6 +236,14 @@ func (m *membership) published(table *relative) PublishedTable {
 
 	own, listed := m.entries[table.OID]
 	published.Listed, published.columnList = listed, own.Columns
+	if !listed && !m.allTables {
+		for _, above := range m.partitionPath(table) {
+			published.Placement += above.MovedBy
+			if above.Partition {
+				published.Placement += "/" + above.AttachedBy + "/"
+			}
+		}
+	}
 	if _, wholeSchema := m.entries[table.Namespace]; own.Filtered && !wholeSchema {
 		published.FilterEntry = own.OID
 	}

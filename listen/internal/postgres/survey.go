@@ -121,7 +121,8 @@ func (s *surveyor) describe(ctx context.Context, conn *pgx.Conn, made *survey, m
 }
 
 func (t *surveyed) isLike(other *surveyed) bool {
-	return t.whole == other.whole && slices.Equal(t.published.Entries, other.published.Entries) && slices.Equal(t.published.Ancestors, other.published.Ancestors)
+	own, others := &t.published, &other.published
+	return t.whole == other.whole && own.Placement == others.Placement && slices.Equal(own.Entries, others.Entries) && slices.Equal(own.Ancestors, others.Ancestors)
 }
 
 // narrow works out what the server sends of the table.
@@ -133,7 +134,7 @@ func (t *surveyed) narrow(publication *pg.Publication, keying pg.Keying, mirror 
 		look.Description.Key = keying.Key
 	}
 	// The server may have withheld changes while a table was out of the publication, or that had other settings.
-	look.Scope += fmt.Sprint(publication.Version, t.published.Entries)
+	look.Scope += fmt.Sprint(publication.Version, t.published.Entries, t.published.Placement)
 	isSent := func(column schema.Column) bool {
 		return t.published.Sends(column.Identity, column.Generated) && !slices.Contains(keying.Virtual, column.Identity)
 	}
