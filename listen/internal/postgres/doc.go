@@ -4,10 +4,11 @@
 //
 // A run is a series of attempts, each on connections of its own. One ends when the backlog is full or a connection is lost.
 //
-//	open     prepare.go      check the flags, the server, the slot, and that the server has the journal's past
+//	open     prepare.go      check the flags, do what --setup asks, bind the capture
+//	         validate.go     check the server, the slot, and that the server has the journal's past
 //	         epoch.go        on a first run, or after a reset, choose where to begin
 //	         lookout.go      look at the publication and its tables, as every few seconds from here on
-//	copy     rounds.go       while any table is to be copied: take a snapshot, follow the slot up to it, and copy (copy.go)
+//	copy     rounds.go       while any table is to be copied: take a snapshot (snapshot.go), follow the slot up to it, and copy (copy.go)
 //	follow   catchup.go      far behind, read through SQL (calls.go)
 //	         stream.go       then stream, and tell the slot what it may forget
 //
