@@ -16,8 +16,9 @@ type ColumnChange struct {
 // alteration gathers the clauses of one ALTER TABLE.
 type alteration struct {
 	*parser
-	effect Effect
-	others []Effect // on a second table, or the rename, which comes last
+	effect  Effect
+	others  []Effect // on a second table, or the rename, which comes last
+	altered []string // the columns whose defaults it may set
 }
 
 func (p *parser) alter() {
@@ -41,6 +42,12 @@ func (p *parser) alter() {
 		// Table options and partitioning follow a clause without a comma. An engine may keep no rows, or keep them elsewhere.
 		a.checkOptions(p.in.untilComma())
 	}
+	// MariaDB lets another clause give an added column another default.
+	for i, change := range a.effect.Columns {
+		if slices.ContainsFunc(a.altered, func(name string) bool { return strings.EqualFold(name, change.To) }) {
+			a.effect.Columns[i].Fill = Fill{}
+		}
+	}
 	p.add(a.effect)
 	p.statement.Effects = append(p.statement.Effects, a.others...)
 }
@@ -63,7 +70,7 @@ var indexWords = []string{"INDEX", "KEY", "UNIQUE", "PRIMARY", "FULLTEXT", "SPAT
 
 // harmlessWords begin the clauses that leave every stored value as it is.
 var harmlessWords = []string{
-	"ALTER", "ALGORITHM", "LOCK", "FORCE", "ENABLE", "DISABLE", "COMMENT", "AUTO_INCREMENT", "ENGINE", "ROW_FORMAT", "KEY_BLOCK_SIZE",
+	"ALGORITHM", "LOCK", "FORCE", "ENABLE", "DISABLE", "COMMENT", "AUTO_INCREMENT", "ENGINE", "ROW_FORMAT", "KEY_BLOCK_SIZE",
 	"DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "STATS_PERSISTENT", "STATS_AUTO_RECALC", "STATS_SAMPLE_PAGES", "COMPRESSION", "ENCRYPTION",
 	"PARTITION", "REMOVE", "COALESCE", "ANALYZE", "OPTIMIZE", "REBUILD", "CHECK",
 }
@@ -71,6 +78,8 @@ var harmlessWords = []string{
 func (a *alteration) clause() {
 	switch in := &a.in; {
 	case in.ahead.is(harmlessWords...):
+	case in.accept("ALTER"):
+		a.altered = append(a.altered, a.columnName())
 	case in.accept("ADD"):
 		a.addClause()
 	case in.accept("DROP"):
@@ -172,5 +181,6 @@ func (a *alteration) redefine(from, to string) {
 	if contains(definition, "AS") {
 		a.doubt("its generated column " + to + " was defined anew")
 	}
+	a.altered = append(a.altered, to)
 	a.change(ColumnChange{From: from, To: to, TypeName: typeName})
 }

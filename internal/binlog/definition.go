@@ -111,6 +111,15 @@ func (s *Server) Definition(ctx context.Context, table schema.Name) (Definition,
 	return parseDefinition(text, table, s.Fold), nil
 }
 
+// Lacks reports whether the server says that there is no such table. It does not say so to a user who could not read it.
+func (s *Server) Lacks(ctx context.Context, table schema.Name) (bool, error) {
+	_, err := s.db.ExecContext(ctx, "SELECT 1 FROM "+sqldb.MySQL.Quote(table.Schema, table.Name)+" LIMIT 0")
+	if sqldb.FromServer(err) {
+		return errorNumber(err) == errNoSuchTable, nil
+	}
+	return false, sqldb.Classify(err)
+}
+
 func parseDefinition(text string, table schema.Name, fold func(string) string) Definition {
 	p := parser{newTokens(text, 0), &Statement{fold: fold}}
 	d := Definition{Cascades: p.cascadesOf(table)}

@@ -76,6 +76,9 @@ func (f Fill) ValueIn(column schema.Column) (value *string, known bool) {
 	if f.Kind == FillNull || f.Kind == FillUnknown {
 		return nil, f.Kind == FillNull && column.Nullable
 	}
+	if f.Kind == FillZero && column.Nullable { // that NOT was of something else
+		return nil, false
+	}
 	text := f.Text
 	switch base := column.Base; base.Name {
 	case "tinyint", "smallint", "mediumint", "int", "bigint":

@@ -101,7 +101,7 @@ func (s *Server) rereadWitness(ctx context.Context, mark *Mark, memory *Memory) 
 
 // passUntil reads past a transaction. A replica may have those of other sources before it, which the caller has yet to read.
 func (r *Reader) passUntil(ctx context.Context, last GTID) (passedOthers bool, err error) {
-	for !r.Mark.Position.Has(last) {
+	for r.Mark.Last.GTID.Source != last.Source || !r.Mark.Position.Has(last) {
 		if err := r.Next(ctx, discard{}); err != nil {
 			return false, err
 		}

@@ -98,7 +98,8 @@ func TestAnAddedColumnsOldValueIsKnownOnlyWhereItIsPlain(t *testing.T) {
 		"enum":    {Base: schema.Base{Name: "enum"}, Labels: []string{"a"}},
 	}
 	for definition, want := range map[string]string{
-		"int": "null", "int DEFAULT NULL": "null", "int NOT NULL": "0", "int DEFAULT -7 NOT NULL AFTER a": "-7", "int DEFAULT '7'": "7", "int DEFAULT TRUE": "1",
+		"int": "null", "int DEFAULT NULL": "null", "decimal(5,2) NOT NULL": "0.00", "int CHECK (c > 0) NOT ENFORCED": "?", "int, ALTER c SET DEFAULT 1": "?", "int, MODIFY c int DEFAULT 1": "?",
+		"int DEFAULT -7 NOT NULL AFTER a": "-7", "int DEFAULT '7'": "7", "int DEFAULT TRUE": "1",
 		"int DEFAULT 7.5": "?", "int DEFAULT 07": "?", "int DEFAULT (7)": "?", "int DEFAULT 7 + a": "?", "int DEFAULT 1e3": "?", "int AS (7)": "?", "int AUTO_INCREMENT UNIQUE": "?",
 		"decimal(5,2) DEFAULT 1.5": "1.50", "decimal(5,2) DEFAULT 1.555": "?", "decimal(5,2) DEFAULT -0.0": "?",
 		"varchar(5) DEFAULT 'ab'": "ab", "varchar(5) NOT NULL": "", "varchar(5) DEFAULT 'a' 'b'": "?", `varchar(5) DEFAULT 'a\n'`: "?", "varchar(5) DEFAULT uuid()": "?",

@@ -20,8 +20,11 @@ var ErrIdle = errors.New("the deadline has passed")
 
 const (
 	wireBuffer = 256 << 10
-	behindSize = 64 << 10
 	maxPacket  = 1<<24 - 1 // a packet of this size goes on in the next
+
+	// A reader counts as behind when both of these are passed between two deadlines, in bytes and in bytes a second.
+	behindSize = 32 << 10
+	behindRate = 8 << 20
 
 	// The server sends a heartbeat each second, except while MariaDB seeks a position in a file.
 	usualHeartbeat = time.Second
@@ -35,7 +38,10 @@ type wire struct {
 	deadline time.Time
 	patient  bool          // reads wait past the deadline, since a message cannot be left half read
 	silence  time.Duration // spent waiting since the last byte
-	behind   bool          // much was waiting at the last read
+
+	idleAt   time.Time // when the deadline last passed
+	received int       // since then
+	behind   bool      // as of then
 
 	left      int  // of the packet that Read is in
 	continues bool // another packet follows it
@@ -62,7 +68,7 @@ func (w *wire) receive(into []byte) (int, error) {
 	size, err := w.conn.Read(into)
 	switch {
 	case size > 0:
-		w.silence, w.behind = 0, size >= behindSize
+		w.silence, w.received = 0, w.received+size
 		return size, nil
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return 0, fault.Transient("the connection for the binary log was lost: %v", err)
@@ -70,6 +76,8 @@ func (w *wire) receive(into []byte) (int, error) {
 	if w.silence += time.Since(start); w.silence >= silenceLimit {
 		return 0, fault.Transient("the connection for the binary log has been silent for %s", silenceLimit)
 	}
+	w.behind = w.received >= max(behindSize, int(time.Since(w.idleAt).Seconds()*behindRate))
+	w.received, w.idleAt = 0, time.Now()
 	return 0, ErrIdle
 }
 

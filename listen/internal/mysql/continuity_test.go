@@ -2,6 +2,8 @@ package mysql_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"cdc/internal/cdctest"
@@ -112,6 +114,50 @@ func TestAPositionOfManyServersIsKept(t *testing.T) {
 				t.Fatalf("%d events", len(events))
 			}
 			f.expect(f.insert(round)...)
+		}
+	})
+}
+
+func TestAResetUnderARunningCaptureIsNotMissed(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
+		f := newFixture(t, dbtest.NewBinlog(t, engine), simpleTable)
+		p := f.start()
+		same(t, p.Events(len(f.insert(1))), "insert t id=1 v=a")
+		dbtest.Must(t, f.server.ResetLog())
+		for id := 2; id < 40; id++ {
+			f.insert(id)
+		}
+		if stopped := p.Wait().Want(4, "was reset"); stopped.Stdout != "" {
+			t.Error(stopped)
+		}
+	})
+}
+
+func TestAPasswordWorksWithAndWithoutTLS(t *testing.T) {
+	onSharedServers(t, simpleTable, func(t *testing.T, f *fixture) {
+		user := "with_password_" + f.db.Name
+		f.exec("CREATE USER "+user+" IDENTIFIED BY 'secret'", "GRANT SELECT, REPLICATION SLAVE ON *.* TO "+user)
+		f.dsn = f.db.DSNFor(user, "secret") + "?ssl-mode=DISABLED"
+		f.expect()
+		f.dsn, f.cdc.Env = f.db.DSNFor(user, ""), append(f.cdc.Env, "MYSQL_PWD=secret")
+		f.expect(f.insert(1)...)
+	})
+}
+
+func TestADamagedJournalIsFilledAgainFromTheLog(t *testing.T) {
+	onSharedServers(t, simpleTable, func(t *testing.T, f *fixture) {
+		f.insert(1)
+		f.expect()
+		want := f.insert(2, 3)
+		lost := f.cdc.OK("listen", "-c", "c", "--once").Events()
+		segments, err := filepath.Glob(filepath.Join(f.cdc.Dir, "c", "log", "*.seg"))
+		dbtest.Must(t, err)
+		dbtest.Must(t, os.Truncate(segments[0], 20))
+		f.run().Want(4, "the journal is damaged")
+		f.cdc.OK("reset", "-c", "c", "--accept-gap", "--yes")
+		events := f.once()
+		if same(t, events, want...); events[1].EventID != lost[1].EventID {
+			t.Errorf("event %s is now %s", lost[1].EventID, events[1].EventID)
 		}
 	})
 }

@@ -50,9 +50,19 @@ func Covered(ctx context.Context, c *capture.Capture, dsn sqldb.DSN) (covered []
 	for _, name := range slices.SortedFunc(maps.Keys(looks), compareNames) {
 		covered = append(covered, filter.cover(known[name], looks[name]))
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(filter.tables), compareNames) {
-		if looks[name] == nil {
-			covered = append(covered, capture.Covered{Schema: name.Schema, Table: name.Name, LeftOut: "it is gone, or the user may not read it"})
+	// The catalog hides a table that the user has no right to, just as one that was dropped.
+	meant := slices.AppendSeq(slices.Collect(maps.Keys(filter.tables)), maps.Keys(known))
+	slices.SortFunc(meant, compareNames)
+	for _, name := range slices.Compact(meant) {
+		if looks[name] != nil {
+			continue
+		}
+		dropped, err := server.Lacks(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if !dropped || filter.tables[name] {
+			covered = append(covered, capture.Covered{Schema: name.Schema, Table: name.Name, LeftOut: "it is gone, or this user may not read it"})
 		}
 	}
 	return covered, nil

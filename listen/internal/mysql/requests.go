@@ -105,7 +105,7 @@ func (q *requests) serve(ctx context.Context, resend capture.Resend) (served boo
 		for _, t := range q.tables.state.Tables {
 			q.tables.copyAgain(t, reason)
 		}
-	case t == nil:
+	case t == nil, q.stream.changes.router.unseen[name]:
 		q.tables.warnings.Once(fmt.Sprintf("table %s was asked for again, but this capture does not have it", name))
 	case t.Unsettled:
 		return false, nil

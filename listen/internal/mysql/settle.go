@@ -120,9 +120,9 @@ func (s *settler) take(t *table, seen *look) error {
 func (s *settler) lose(t *table) error {
 	ts := s.tables
 	hint := fmt.Sprintf("if it exists: GRANT SELECT ON %s TO this user; and start the capture again", t.name())
+	s.stream.changes.router.unseen[t.name()] = true
 	if ts.state.Mirror {
 		ts.warnings.Once(fmt.Sprintf("table %s is not mirrored: it is gone, or the user may not read it", t.name()), hint)
-		s.stream.changes.router.unseen[t.name()] = true
 		return ts.remove(t)
 	}
 	if t.Copy != nil {

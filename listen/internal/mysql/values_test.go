@@ -217,6 +217,10 @@ func TestValuesThatTheLogHoldsInAnotherForm(t *testing.T) {
 		same(t, f.once("--snapshot"), `upsert t e=b i=7 id=\x01020000 l=é€ u=测试 v=2`)
 		f.alone("SET sql_mode = ''", "UPDATE t SET e = 'zz'")
 		f.expect(`update t e= i=7 id=\x01020000 l=é€ u=测试 v=2`)
+		f.exec("INSERT INTO t (id, l) VALUES ('', 'abc')", "UPDATE t SET i = 8 WHERE l = 'abc'", "DELETE FROM t WHERE i = 8")
+		if events := f.once(); len(events) != 3 || events[0].After["v"].String()+events[1].Before["v"].String()+events[2].Before["v"].String() != "333" {
+			t.Errorf("the virtual column: %#v", events)
+		}
 	})
 }
 
