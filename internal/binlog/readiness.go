@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cdc/internal/fault"
+	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 )
 
@@ -112,6 +113,11 @@ func (s *Server) SetupSQL(user, database string) []string {
 		statements = append(statements, "CALL mysql.rds_set_configuration('binlog retention hours', 168);")
 	}
 	return statements
+}
+
+// SelectSQL returns the statement that lets the user who is connected read a table.
+func (s *Server) SelectSQL(table schema.Name) string {
+	return "GRANT SELECT ON " + sqldb.MySQL.Quote(table.Schema, table.Name) + " TO " + s.account + ";"
 }
 
 // checkPrivilege asks for the log, since roles make the list of grants hard to read.

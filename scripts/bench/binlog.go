@@ -25,8 +25,8 @@ type logSource struct {
 
 const filledLog = "binlog.000002"
 
-func (b *bench) newLogSource(engine dbtest.Engine) logSource {
-	server := must(dbtest.StartBinlog(engine, "innodb-buffer-pool-size=1G"))
+func (b *bench) newLogSource(engine dbtest.Engine, settings ...string) logSource {
+	server := must(dbtest.StartBinlog(engine, append(settings, "innodb-buffer-pool-size=1G")...))
 	b.atExit(server.Close)
 	s := logSource{must(server.CreateDatabase()), server}
 	check(s.Run(mysqlOrders))
@@ -55,6 +55,7 @@ func (b *bench) binlog() {
 		for _, l := range []load{b.bulkLoad(), b.smallLoad(), {1, b.scaled(2_000_000)}} {
 			b.logBacklog(engine, l)
 		}
+		b.compressedLog(engine)
 		b.logLatency(engine)
 	}
 }
@@ -92,6 +93,16 @@ func (b *bench) logBacklog(engine dbtest.Engine, l load) {
 	reportFaster("printed as `rows`", printed.took, printer, 1)
 	timeBeside("stored, against the limit", stored.took, peer{"fetching the raw log", results[3].took}).print()
 	reportMemory("peak memory, either way", max(stored.peak, printed.peak), listenMemory)
+}
+
+// compressedLog has MySQL put a huge transaction into a single event.
+func (b *bench) compressedLog(engine dbtest.Engine) {
+	setting := map[dbtest.Engine]string{dbtest.MariaDB: "log-bin-compress", dbtest.MySQL: "binlog-transaction-compression"}[engine]
+	s, l := b.newLogSource(engine, setting), load{1, b.scaled(2_000_000)}
+	defer s.server.Close()
+	check(s.Run(fmt.Sprintf("CALL fill(1, %d)", l.rowsEach)))
+	printed := b.toFile(l.rows(), eventMarker, "cdc listen -c s --once --auto-ack --format rows")
+	reportMemory(fmt.Sprintf("%s, %s, compressed: peak memory", engine, l), printed.peak, listenMemory)
 }
 
 // logLatency counts from the start of each INSERT, which stamps its row. MariaDB's log has commit times only to the second.

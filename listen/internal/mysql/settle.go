@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 
 	"cdc/internal/binlog"
+	"cdc/internal/fault"
 	"cdc/internal/schema"
 )
 
@@ -35,7 +37,7 @@ func (s *settler) settle(ctx context.Context, some []*table) (err error) {
 	if err := s.stream.catchUp(ctx); err != nil {
 		return err
 	}
-	return s.takeLooks(counts, looks)
+	return s.takeLooks(ctx, counts, looks)
 }
 
 // sweep looks at every table, and so finds those that no statement has brought: the first ones, and
@@ -72,7 +74,7 @@ func (s *settler) sweep(ctx context.Context) (done bool, err error) {
 		ts.state.Opening = opened
 		ts.replaceCascades(func(binlog.Cascade) bool { return true }, cascades)
 	}
-	return done, s.takeLooks(counts, looks)
+	return done, s.takeLooks(ctx, counts, looks)
 }
 
 func countStatements(some []*table) map[*table]int {
@@ -83,22 +85,22 @@ func countStatements(some []*table) map[*table]int {
 	return counts
 }
 
-func (s *settler) takeLooks(counts map[*table]int, looks map[schema.Name]*look) error {
+func (s *settler) takeLooks(ctx context.Context, counts map[*table]int, looks map[schema.Name]*look) error {
 	for _, t := range slices.Clone(s.tables.state.Tables) {
 		if count, lookedAt := counts[t]; !lookedAt || count != t.statements {
 			continue
 		}
-		if err := s.take(t, looks[t.name()]); err != nil {
+		if err := s.take(ctx, t, looks[t.name()]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *settler) take(t *table, seen *look) error {
+func (s *settler) take(ctx context.Context, t *table, seen *look) error {
 	ts := s.tables
 	if seen == nil {
-		return s.lose(t)
+		return s.lose(ctx, t)
 	}
 	if err := ts.filter.check(t, columnNames(seen.table.Description.Columns), seen.table.Description.Key); err != nil {
 		return err
@@ -117,9 +119,16 @@ func (s *settler) take(t *table, seen *look) error {
 }
 
 // lose handles a table that the catalog does not show, though the log has not dropped it.
-func (s *settler) lose(t *table) error {
-	ts := s.tables
-	hint := fmt.Sprintf("if it exists: GRANT SELECT ON %s TO this user; and start the capture again", t.name())
+func (s *settler) lose(ctx context.Context, t *table) error {
+	ts, server := s.tables, s.catalog.server
+	hint := "if it exists: " + server.SelectSQL(t.name()) + " and start the capture again"
+	if ts.state.Mirror && t.Sent != nil {
+		// The consumer has this table, and it would go stale.
+		if dropped, err := server.Lacks(ctx, t.name()); err != nil || !dropped {
+			return cmp.Or[error](err, fault.New(fault.Usage, "the user may no longer read table %s, which is mirrored", t.name()).
+				Hint("%s", server.SelectSQL(t.name())).Hint("or name the other tables with --table"))
+		}
+	}
 	s.stream.changes.router.unseen[t.name()] = true
 	if ts.state.Mirror {
 		ts.warnings.Once(fmt.Sprintf("table %s is not mirrored: it is gone, or the user may not read it", t.name()), hint)
