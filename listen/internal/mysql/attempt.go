@@ -105,7 +105,8 @@ func (a *attempt) lookAtCatalog(ctx context.Context) (err error) {
 		if a.run.swept, err = a.settler.sweep(ctx); err != nil {
 			return err
 		}
-		if a.run.swept && !a.stream.server.LogsCascades {
+		// A mirror copes with them, so it says so once and not at each run from cron.
+		if a.run.swept && !a.stream.server.LogsCascades && (opening || !a.tables.state.Mirror) {
 			a.tables.nameCascades()
 		}
 		return a.stream.writer.Commit()

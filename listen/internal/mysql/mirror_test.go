@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -122,6 +123,9 @@ func TestWithoutAMirrorATableIsNamedUntilItIsCopied(t *testing.T) {
 	}
 }
 
+// refusals are what random writers must expect: a key that is taken or missing, a deadlock, or a cascade that runs in a circle.
+var refusals = regexp.MustCompile(`\(23000\)|\(40001\)|Error (1296|3008) `)
+
 // write runs random statements in three sessions until the function that it returns is called.
 func (f *fixture) write(statement func(*rand.Rand) string) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
@@ -129,8 +133,7 @@ func (f *fixture) write(statement func(*rand.Rand) string) (stop func()) {
 	for seed := range uint64(3) {
 		writers.Go(func() error {
 			for random := rand.New(rand.NewPCG(seed, 0)); ctx.Err() == nil; {
-				// Writers may deadlock, or pick a key that is taken or missing.
-				if err := f.db.Run(statement(random), "DO SLEEP(0.002)"); err != nil && !strings.Contains(err.Error(), "(23000)") && !strings.Contains(err.Error(), "(40001)") {
+				if err := f.db.Run(statement(random), "DO SLEEP(0.002)"); err != nil && !refusals.MatchString(err.Error()) {
 					return err
 				}
 			}

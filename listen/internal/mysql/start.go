@@ -96,6 +96,7 @@ func checkFlags(recorder *capture.Recorder) (settings capture.Settings, allow tx
 				Hint("leave it out, and name the capture with -c; cdc inspect --dsn DSN says whether the server is ready")
 		}
 	}
+	settings.Feedback = ""
 	allowed := settings.Allow
 	if settings.Mirror {
 		allowed = []string{"all"}
