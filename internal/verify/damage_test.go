@@ -9,10 +9,15 @@ import (
 	"cdc/internal/dbtest"
 )
 
+// hasICU is false for some builds of PostgreSQL.
+func hasICU(t *testing.T, db *dbtest.Database) bool {
+	return db.Value(t, "SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'") == "1"
+}
+
 // createShop makes a table whose keys each engine sorts in its own way, and one without a key.
 func createShop(t *testing.T, db *dbtest.Database) {
 	key := "varchar(40)"
-	if db.Engine == dbtest.PostgreSQL {
+	if db.Engine == dbtest.PostgreSQL && hasICU(t, db) {
 		key += ` COLLATE "und-x-icu"`
 	}
 	db.Exec(t,
