@@ -87,13 +87,7 @@ func TestDescribedColumnsHoldEveryCommonTypeAndCompareEqual(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
 		for _, engine := range dbtest.Engines() {
 			t.Run("from "+string(engine), func(t *testing.T) {
-				values, tables := mysqlValues, []string(nil)
-				switch engine {
-				case dbtest.PostgreSQL:
-					values, tables = postgresValues, []string{"CREATE TYPE mood AS ENUM ('t')", "CREATE DOMAIN amount AS numeric(9,2)"}
-				case dbtest.SQLite:
-					values = sqliteValues
-				}
+				values, tables := commonValues(engine)
 				create, literals := "CREATE TABLE t (id int PRIMARY KEY, version int NOT NULL", ""
 				for i, v := range values {
 					if v.literal != "'NaN'" || !d.isMySQL() {

@@ -77,17 +77,22 @@ var sqliteValues = []typed{
 	{"JSON", "'{not'", "{not", "", ""},
 }
 
+// commonValues returns an engine's values, and the statements that make their types.
+func commonValues(engine dbtest.Engine) ([]typed, []string) {
+	switch engine {
+	case dbtest.PostgreSQL:
+		return postgresValues, []string{"CREATE TYPE mood AS ENUM ('t')", "CREATE DOMAIN amount AS numeric(9,2)"}
+	case dbtest.SQLite:
+		return sqliteValues, nil
+	}
+	return mysqlValues, nil
+}
+
 func TestCreatedColumnsHoldEveryCommonTypeExactly(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *destination) {
 		for _, engine := range dbtest.Engines() {
 			t.Run("from "+string(engine), func(t *testing.T) {
-				values, tables := mysqlValues, []string(nil)
-				switch engine {
-				case dbtest.PostgreSQL:
-					values, tables = postgresValues, []string{"CREATE TYPE mood AS ENUM ('t')", "CREATE DOMAIN amount AS numeric(9,2)"}
-				case dbtest.SQLite:
-					values = sqliteValues
-				}
+				values, tables := commonValues(engine)
 				create := "CREATE TABLE t (id int PRIMARY KEY, version int NOT NULL"
 				var literals string
 				for i, v := range values {
