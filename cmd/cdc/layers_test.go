@@ -9,31 +9,76 @@ import (
 	"cdc/internal/dbtest"
 )
 
-// Events flow one way: sources know nothing of output, and delivery nothing of SQL.
+// A layer's packages, and those in folders below them, may import one another and the layers that it stands on.
+type layer struct{ name, packages, on string }
+
+// Events flow one way: sources know nothing of output, delivery nothing of SQL, and destinations nothing of captures.
+// A layer stands only on those above it here, and through them on theirs.
+var layers = []layer{
+	{"pure", "internal/schema internal/jsontext poll/internal/window", ""},
+	{"basics", "internal/fault internal/console internal/lines", "pure"},
+	{"disk", "journal internal/vfs poll/internal/ledger", "basics"},
+	{"events", "codec", "pure"},
+	{"formats", "internal/format", "events"},
+	{"batches", "internal/destination internal/batchline", "events basics"},
+	{"sql", "internal/sqldb internal/scan internal/catalog", "events basics"},
+	{"logs", "internal/pg internal/pgoutput internal/binlog", "sql"},
+	{"captures", "internal/capture", "disk events"},
+	{"delivery", "internal/deliver internal/run", "captures formats batches"},
+	{"apply", "internal/apply", "batches sql"},
+	{"publish", "internal/publish", "batches"},
+	{"transactions", "listen/internal/txn", "captures sql"},
+	{"servers", "internal/setup internal/upstream internal/feedback internal/inspect internal/peek", "captures logs"},
+	{"listen", "listen", "transactions servers"},
+	{"poll", "poll", "captures sql"},
+	{"ack", "ack", "servers batches"},
+	{"status", "status", "servers"},
+	{"sync", "internal/mirror", "delivery apply"},
+	{"verify", "internal/verify", "captures apply"},
+	{"commands", "cmd/cdc", "listen poll ack status sync verify publish"},
+	// These share no code with the product, whose output they check, but for the types of a schema event.
+	{"harness", "internal/dbtest internal/cdctest internal/batchline/batchtest packaging", "pure"},
+	{"crashes", "internal/vfs/crashfs", "disk"},
+	{"scripts", "scripts", "harness sql"},
+}
+
+// layerOf returns the layer that names the nearest folder at or above a package.
+func layerOf(path string) (name string) {
+	nearest := ""
+	for _, l := range layers {
+		for folder := range strings.FieldsSeq(l.packages) {
+			if strings.HasPrefix(path+"/", "cdc/"+folder+"/") && len(folder) > len(nearest) {
+				name, nearest = l.name, folder
+			}
+		}
+	}
+	return name
+}
+
 func TestPackagesKeepToTheirLayers(t *testing.T) {
-	commands := []string{"listen", "poll", "ack", "status"}
-	output := []string{"internal/deliver", "internal/run"}
-	sql := []string{"internal/sqldb", "internal/pg"}
-	forbidden := map[string][]string{
-		"codec":            slices.Concat(commands, output, sql, []string{"journal", "internal/capture", "internal/vfs"}),
-		"journal":          slices.Concat(commands, output, sql, []string{"codec", "internal/capture"}),
-		"internal/capture": slices.Concat(commands, output, sql),
-		"internal/deliver": slices.Concat(commands, sql),
-		"internal/run":     slices.Concat(commands, sql),
-		"internal/pg":      slices.Concat(commands, output, []string{"internal/capture", "journal"}),
-		"internal/apply":   slices.Concat(commands, output, []string{"internal/capture", "journal"}),
-		"internal/publish": slices.Concat(commands, output, []string{"internal/capture", "journal"}),
-		"cmd/cdc":          {"internal/dbtest", "internal/cdctest", "internal/vfs/crashfs"},
+	reachable := map[string][]string{}
+	for _, l := range layers {
+		for lower := range strings.FieldsSeq(l.on) {
+			if reachable[lower] == nil {
+				t.Fatalf("the layer %s stands on %s, which does not come before it", l.name, lower)
+			}
+			reachable[l.name] = append(reachable[l.name], reachable[lower]...)
+		}
+		reachable[l.name] = append(reachable[l.name], l.name)
 	}
-	for _, command := range commands {
-		forbidden[command] = slices.Concat(commands, output)
-	}
-	for name, others := range forbidden {
-		listed, err := exec.Command("go", "list", "-f", `{{join .Deps " "}}`, "cdc/"+name).Output()
-		dbtest.Must(t, err)
-		for _, other := range others {
-			if slices.Contains(strings.Fields(string(listed)), "cdc/"+other) {
-				t.Errorf("%s depends on %s", name, other)
+
+	listed, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "cdc/...").Output()
+	dbtest.Must(t, err)
+	for line := range strings.Lines(string(listed)) {
+		paths := strings.Fields(line)
+		own := layerOf(paths[0])
+		if own == "" {
+			t.Errorf("%s is in no layer; give it one here", paths[0])
+			continue
+		}
+		for _, imported := range paths[1:] {
+			if other := layerOf(imported); other != "" && !slices.Contains(reachable[own], other) {
+				t.Errorf("%s imports %s, but the layer %s does not stand on %s", paths[0], imported, own, other)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func TestRecipesRunAsWritten(t *testing.T) {
 {"update":{"_id":"3"}}
 {"doc":{"id":3,"status":"paid"},"doc_as_upsert":true}
 {"delete":{"_id":"2"}}`, 0},
-		{"A local SQLite copy", "", "3|paid", 0},
+		{"A local SQLite copy", "cdc drop -c copy --yes; cdc read -c shop --once > untouched", "3|paid", 4},
 	} {
 		t.Run(test.heading, func(t *testing.T) {
 			cdc, db := cdctest.New(t), server.Database(t)
