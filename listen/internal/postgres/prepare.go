@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"cdc/internal/capture"
@@ -51,6 +52,10 @@ func newOpening(source *Source, recorder *capture.Recorder) (o *opening, err err
 }
 
 func (o *opening) open(ctx context.Context, session *pg.Session) (_ *follower, _ *rounds, err error) {
+	// Until the first look is taken in, every table is described twice: as stored, and as it is now.
+	// With thousands of tables that is the run's peak, which the collector would otherwise double.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
+
 	o.session = session
 	if o.server, o.slot, err = session.ReadState(ctx, o.settings.Slot); err != nil {
 		return nil, nil, err
