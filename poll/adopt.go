@@ -77,7 +77,7 @@ func (f *follower) adopt(next *shape) (err error) {
 	state.Basis, state.Keys, state.Signature = next.basis(), next.keySpelling(), next.signature()
 	state.PrimaryKey = slices.Equal(next.look.table.Key, next.method.key)
 	state.Complete, state.Absent = rules.reconciles(), false
-	state.Reset = ""
+	state.Reset, state.Version = "", next.look.version
 	f.assemble(next)
 	if wanted != "" {
 		return f.wantCopy(wanted)

@@ -11,6 +11,7 @@ import (
 	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/scan"
+	"cdc/internal/sqldb"
 )
 
 // newEnvironment resolves the settings against the source. It stores nothing.
@@ -46,6 +47,12 @@ func (s *source) newAttempt(ctx context.Context, session *scan.Session, recorder
 	}
 	if stored.ledger == nil {
 		clear(s.memories)
+	}
+	if !env.rules.mirror { // a mirror's consumer needs all of a description, such as its sequences' names
+		env.finder.stored = map[sqldb.Name]*state{}
+		for _, one := range stored.states {
+			env.finder.stored[one.name()] = one
+		}
 	}
 	env.outbox = &outbox{recorder: recorder, store: stored}
 	tables := &roster{

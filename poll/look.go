@@ -20,9 +20,10 @@ var errAltered = errors.New("the table was altered")
 
 // look is what one reading of the catalog says of a table.
 type look struct {
-	table    *sqldb.Table
-	evidence *catalog.Table // nil where the engine shows no more than the table has
-	refusal  error          // why the table must not be read
+	table      *sqldb.Table
+	evidence   *catalog.Table // nil where the engine shows no more than the table has
+	evidenceOf string         // the version for which the evidence was stored; empty if it is not from a state
+	refusal    error          // why the table must not be read
 	facts
 }
 
@@ -32,6 +33,7 @@ type facts struct {
 	filtered bool   // row-level security may hide rows from this user
 	hasHeirs bool   // other tables inherit from it; partitions do not count
 	foreign  bool
+	version  string // changes with any migration of the table; empty if nothing so simple does
 }
 
 func nameOf(table *sqldb.Table) sqldb.Name {
@@ -77,6 +79,9 @@ type finder struct {
 	session *scan.Session
 	engine  engine
 	last    map[string]*sqldb.Table
+
+	// stored has states whose evidence may stand for a new reading, which costs a short run more than all its other statements.
+	stored map[sqldb.Name]*state
 }
 
 // findings are one reading of the catalog.
@@ -145,7 +150,11 @@ func (f *finder) readOnce(ctx context.Context, settings capture.Settings) (found
 		}
 	}
 	for _, table := range tables {
-		found.looks = append(found.looks, &look{table: table})
+		one := &look{table: table}
+		if known := f.stored[nameOf(table)]; known != nil && known.Version != "" {
+			one.evidence, one.evidenceOf = known.Look, known.Version
+		}
+		found.looks = append(found.looks, one)
 	}
 	return found, f.engine.examine(ctx, found.looks)
 }

@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"regexp"
@@ -52,16 +53,26 @@ func (p *postgres) examine(ctx context.Context, looks []*look) error {
 	if err != nil {
 		return err
 	}
+	var unknown []uint32
+	for i, one := range looks {
+		if one.evidenceOf == "" || one.evidenceOf != one.version || !agree(one.evidence, one.table) {
+			one.evidence, unknown = nil, append(unknown, oids[i])
+		}
+	}
+	if unknown == nil {
+		return nil
+	}
 	var seen catalog.Look
 	err = p.session.Raw(ctx, func(ctx context.Context, conn driver.Conn) (err error) {
-		seen, err = p.watch.Look(ctx, conn.(*stdlib.Conn).Conn(), oids)
+		seen, err = p.watch.Look(ctx, conn.(*stdlib.Conn).Conn(), unknown)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	for i, one := range looks {
-		if one.evidence = seen.Tables[oids[i]]; one.evidence == nil || !agree(one.evidence, one.table) {
+		one.evidence = cmp.Or(one.evidence, seen.Tables[oids[i]])
+		if one.evidence == nil || !agree(one.evidence, one.table) {
 			return errAltered
 		}
 	}
@@ -75,11 +86,12 @@ func (p *postgres) examineAgain(ctx context.Context, one *look) error {
 
 // agree reports whether two readings of the catalog found the same table.
 func agree(evidence *catalog.Table, table *sqldb.Table) bool {
-	return evidence.Name == schema.Name{Schema: table.Schema, Name: table.Name} &&
+	return evidence != nil && evidence.Name == schema.Name{Schema: table.Schema, Name: table.Name} &&
 		slices.EqualFunc(evidence.Description.Columns, table.Columns, func(a schema.Column, b sqldb.Column) bool { return a.Name == b.Name && a.TypeID == b.TypeID })
 }
 
 // readFacts notes each table's file, its heirs and its row-level security, and returns its OID.
+// Only a plain table of built-in types has a version: any other can change while its own rows in the catalog do not.
 func (p *postgres) readFacts(ctx context.Context, looks []*look) ([]uint32, error) {
 	schemas, names, oids := make([]string, len(looks)), make([]string, len(looks)), make([]uint32, len(looks))
 	for i, one := range looks {
@@ -93,13 +105,15 @@ func (p *postgres) readFacts(ctx context.Context, looks []*look) ([]uint32, erro
 		hasPolicy bool
 	)
 	err := p.session.DB.Each(ctx, `SELECT t.place - 1, c.oid::int8, COALESCE(pg_catalog.pg_relation_filenode(c.oid)::text, ''), c.relkind = 'f',
+			COALESCE((SELECT concat_ws(' ', c.oid, c.xmin, c.relfilenode, sum(a.xmin::text::int8)) FROM pg_catalog.pg_attribute a
+				WHERE a.attrelid = c.oid AND a.attnum > 0 HAVING c.relkind = 'r' AND max(a.atttypid::int8) < 16384), ''),
 			c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid),
 			pg_catalog.row_security_active(c.oid), current_user,
 			EXISTS (SELECT FROM pg_catalog.pg_policy, unnest(polroles) grantee WHERE polrelid = c.oid AND polpermissive AND polcmd IN ('r', '*')
 				AND (grantee = 0 OR pg_catalog.pg_has_role(grantee, 'USAGE')))
 		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY t(schema, name, place)
 		JOIN pg_catalog.pg_namespace n ON n.nspname = t.schema::name JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.name::name`,
-		[]any{schemas, names}, []any{&place, &oid, &found.storage, &found.foreign, &found.hasHeirs, &found.filtered, &user, &hasPolicy}, func() {
+		[]any{schemas, names}, []any{&place, &oid, &found.storage, &found.foreign, &found.version, &found.hasHeirs, &found.filtered, &user, &hasPolicy}, func() {
 			one := looks[place]
 			oids[place], one.facts = oid, found
 			if found.filtered && !hasPolicy { // the table would read as empty

@@ -47,10 +47,11 @@ type state struct {
 	Filtered   bool   `json:",omitempty"` // see look.filtered
 	Inherited  bool   `json:",omitempty"` // see shape.inherited
 
-	Look   *catalog.Table `json:",omitempty"` // the table as the rows that were sent have it
-	Stale  string         `json:",omitempty"` // why rows may have changed unseen, until a copy or a reconcile
-	Absent bool           `json:",omitempty"` // the table is gone or left out, and the user has been told
-	Mirror *mirrored      `json:",omitempty"`
+	Look    *catalog.Table `json:",omitempty"` // the table as the rows that were sent have it
+	Version string         `json:",omitempty"` // see facts.version; Look is of that version
+	Stale   string         `json:",omitempty"` // why rows may have changed unseen, until a copy or a reconcile
+	Absent  bool           `json:",omitempty"` // the table is gone or left out, and the user has been told
+	Mirror  *mirrored      `json:",omitempty"`
 
 	// These wait for the table to be readable.
 	Reset  capture.Restart `json:",omitempty"` // how cdc reset has it begin again
