@@ -34,12 +34,18 @@ func (b *bench) delivers(want string, flags ...string) (stderr string) {
 	return result.Stderr
 }
 
+// from returns the text from a part on, which it must have.
+func (b *bench) from(text, part string) string {
+	b.Helper()
+	b.contains(text, part)
+	_, rest, _ := strings.Cut(text, part)
+	return part + rest
+}
+
 // takeHint runs the first command that is hinted at after the text, and returns its events.
 func (b *bench) takeHint(stderr, after string) []cdctest.Event {
 	b.Helper()
-	b.contains(stderr, after)
-	rest := stderr[strings.Index(stderr, after):]
-	command, _, _ := strings.Cut(rest[strings.Index(rest, "cdc poll"):], "\n")
+	command, _, _ := strings.Cut(b.from(b.from(stderr, after), "cdc poll"), "\n")
 	return b.cdc.Shell(command + " --once --auto-ack").Want(0).Events()
 }
 
@@ -155,7 +161,7 @@ func TestABrokenTableFailsTheRunAfterTheOthersHaveCaughtUp(t *testing.T) {
 		b.sql("UPDATE s SET d=1", "INSERT INTO c VALUES (2,2)", "ALTER TABLE b OWNER TO pg_monitor", "REVOKE ALL ON b FROM "+b.readerName())
 		denied := b.run().Want(2, "reading table b", "GRANT SELECT")
 		b.equal(summed(denied.Events()), "a:1 a:2 a:3 c:2")
-		b.sql(denied.Stderr[strings.Index(denied.Stderr, "GRANT"):], "DROP TABLE c")
+		b.sql(b.from(denied.Stderr, "GRANT"), "DROP TABLE c")
 		b.run().Want(2, "table public.c no longer exists")
 		b.delivers("", "--table", "a", "--table", "b")
 	})

@@ -2,7 +2,6 @@ package poll
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"cdc/codec"
@@ -38,7 +37,7 @@ func TestAMigrationMakesATableStaleUntilItIsCopied(t *testing.T) {
 		b.equal(b.delivers(""), "")
 		b.equal(b.fullReport().Stale[0].Table, "t")
 
-		b.cdc.Shell(stderr[strings.Index(stderr, "cdc snapshot"):]).Want(0)
+		b.cdc.Shell(b.from(stderr, "cdc snapshot")).Want(0)
 		copied := b.run().Want(0, "rows that were deleted from it remain").Events()
 		b.equal(fmt.Sprint(shown(copied, "id/c"), copied[0].Snapshot, len(b.fullReport().Stale), b.capture().Config.Version), "1/7true 0 1")
 		b.equal(b.delivers(""), "")
