@@ -12,8 +12,10 @@ import (
 
 const stagePrefix = "cdc_copy_"
 
-func copyAgainHint(t *table) string {
-	return "cdc snapshot -c NAME --table " + console.ShellWord(t.definition.Source.name().String())
+func copyAgainHint(t *table) string { return snapshotCommand(t.definition.Source) }
+
+func snapshotCommand(source origin) string {
+	return "cdc snapshot -c NAME --table " + console.ShellWord(source.name().String())
 }
 
 // warnOfOpenCopies is for the end of the input. A table whose copy is never finished would stay as it is without a word.

@@ -151,6 +151,7 @@ func (r *reshaper) makeColumn(ctx context.Context, l *link, i int) error {
 		return fault.New(fault.Destination, "the column %s was added to %s, but the catalog shows it under another name", l.Source, t.name)
 	}
 	l.Name, l.Declared = name, r.target().Column(name).Declared
+	r.warnOfNumbersAsText(r.described.Columns[i:i+1], r.types[i:i+1])
 	switch message := fmt.Sprintf("added the column %s to %s; it is null in the rows that were there", l.Source, t.name); {
 	case l.Unfilled || r.replacing || r.isStage():
 		r.tell("added the column %s to %s", l.Source, t.name)

@@ -46,6 +46,7 @@ func (r *reshaper) createTable(ctx context.Context) error {
 		return fault.New(fault.Destination, "%s was created, but the catalog shows it under another name", t.name).Hint("give that name with --map")
 	}
 	r.tell("created %s", t.name)
+	r.warnOfNumbersAsText(r.described.Columns, r.types)
 	r.findColumns()
 	l.Ready = true
 	return r.fillFromSeed(ctx, seed)

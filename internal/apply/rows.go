@@ -85,7 +85,7 @@ func (s *session) noteWritten(t *table) {
 func (s *session) warnOfGap(t *table, c *engine.Change) {
 	switch {
 	case c.Missed && t.phase() == following && (c.Keyless || !t.progress.hasCopy()):
-		cure := "rows from before the capture began need a copy: cdc listen --snapshot"
+		cure := "a capture that began without --snapshot lacks the older rows; to copy the table: " + snapshotCommand(originOf(c.Event.Table))
 		if t.definition != nil && t.definition.Described {
 			cure = "unless a copy of it follows by itself: " + copyAgainHint(t)
 		}
