@@ -65,6 +65,16 @@ func TestWithoutAMirrorATableIsStaleUntilItIsCopiedAgain(t *testing.T) {
 	}
 }
 
+func TestSnapshotSaysHowToBeRidOfRowsThatHaveGone(t *testing.T) {
+	s := shared(t, parted)
+	events := s.start("--snapshot", "--allow", "schema-changes").Events()
+	s.exec("TRUNCATE lo")
+	s.once().Want(0, "cdc snapshot")
+	s.cdc.OK("snapshot", "-c", s.slot, "--table", "t").Want(0, "will remain", "cdc listen -c "+s.slot+" --allow schema-changes,truncate")
+	s.wantRebuilt(append(events, s.once("--allow", "schema-changes,truncate").Want(0).Events()...), "t", "id", "a")
+	cdctest.WantNone(t, s.cdc.OK("snapshot", "-c", s.slot, "--table", "t").Stderr, "will remain")
+}
+
 func TestWhatTheStreamShowsMakesNoTableStale(t *testing.T) {
 	s := shared(t, mirrored)
 	s.start("--allow", "all")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
@@ -38,6 +39,7 @@ func Snapshot(ctx context.Context, options SnapshotOptions, list Lister) error {
 	if err != nil {
 		return err
 	}
+	warnOfRemainingRows(c)
 	for _, name := range names {
 		if _, err := c.RequestResend(capture.Resend{Schema: name.Schema, Table: name.Table}); err != nil {
 			return err
@@ -53,6 +55,19 @@ func Snapshot(ctx context.Context, options SnapshotOptions, list Lister) error {
 		}
 	}
 	return nil
+}
+
+// warnOfRemainingRows is for a listener that may send neither notices nor a truncate, and so cannot say which rows have gone.
+// The listener warns too, but only once it has taken the request, when the copy has to be asked for again.
+func warnOfRemainingRows(c *capture.Capture) {
+	const truncate = "truncate"
+	settings := c.Config.Settings
+	if c.Config.Command != capture.Listen || settings.Mirror || slices.Contains(settings.Allow, truncate) {
+		return
+	}
+	allow := strings.Join(append(slices.Clone(settings.Allow), truncate), ",")
+	console.Warn("rows that the source no longer has will remain in your destination, and a table without a key arrives twice",
+		`for a "truncate" event before the copy, have it made by: `+c.Command("listen")+" --allow "+allow)
 }
 
 func findTables(ctx context.Context, c *capture.Capture, options SnapshotOptions, list Lister) ([]sqldb.Name, error) {
