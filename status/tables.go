@@ -74,7 +74,11 @@ func (s sheet) copyNote(table copyReport) detail {
 		return note("copied", "%s; rows: %s", name, s.Count(table.RowsDone))
 	}
 	left := console.IfKnown(table.SecondsLeft, func(count int64) string { return "; " + s.Age(seconds(count)) + " left" })
-	return note("copying", "%s; rows: %s of about %s%s%s", name, s.Count(table.RowsDone), s.Count(table.RowsExpected), left, console.Labelled("; again, since ", table.Reason))
+	rows := s.Count(table.RowsDone) + " so far" // the server had no estimate, or too low a one
+	if table.RowsExpected > table.RowsDone {
+		rows = s.Count(table.RowsDone) + " of about " + s.Count(table.RowsExpected)
+	}
+	return note("copying", "%s; rows: %s%s%s", name, rows, left, console.Labelled("; again, since ", table.Reason))
 }
 
 // pollDetails say how a poll is doing, and how each of many tables is followed.

@@ -37,12 +37,13 @@ func TestWhatARunSaysOfItsTables(t *testing.T) {
 	defer run.Close()
 	run.Update(func(report *capture.Report) {
 		report.CopyRate, report.Copies = 10, []capture.Copy{{Schema: "s", Table: "big", RowsDone: 100, RowsExpected: 1000, Reason: "it was rewritten"}}
+		report.Copies = append(report.Copies, capture.Copy{Schema: "s", Table: "uncounted", RowsDone: 7, RowsExpected: 7})
 		report.Stale = []capture.Stale{{Schema: "s", Table: "my t", Reason: "a partition was dropped"}, {Schema: "s", Table: "my t", Reason: "a label was renamed"}}
 		report.Poll.Tables = []capture.PollTable{{Schema: "s", Table: "broken", Error: "it has no key"}, {Schema: "s", Table: "fine", Cursor: "u", LastReconcileAt: new(time.Now())}}
 	})
 	run.StoreReport()
 
-	cdctest.WantAll(t, cdc.OK("status").Stdout, "s.big; rows: 100 of about 1000; 90s left; again, since it was rewritten",
+	cdctest.WantAll(t, cdc.OK("status").Stdout, "s.big; rows: 100 of about 1000; 90s left; again, since it was rewritten", "s.uncounted; rows: 7 so far",
 		"a partition was dropped; to copy it again: cdc snapshot -c c --table 's.my t'", "s.broken: it has no key", "s.fine: cursor u")
 	cdctest.WantAll(t, cdc.OK("status", "--format", "json").Stdout, `"SecondsLeft":90`, `"Stale":[{"Schema":"s"`, `"Skipped":[{"Schema":"s","Table":"broken"`)
 	metrics := documentedMetrics(t, cdc)
