@@ -58,7 +58,7 @@ func (r *Removal) load() error {
 }
 
 // Pending describes what the slowest consumer has yet to acknowledge.
-func (r *Removal) Pending() (text string, some bool) { return (&reset{Capture: r.Capture}).pending("") }
+func (r *Removal) Pending() (text string, some bool) { return (&reset{capture: r.Capture}).pending("") }
 
 // Finish deletes the capture. The rename makes it go all at once, so that a crash leaves no half of one.
 func (r *Removal) Finish() error {

@@ -27,8 +27,8 @@ type ResetOptions struct {
 
 // reset is a plan: it is told whole before any of it is done.
 type reset struct {
-	*Capture
-	ResetOptions
+	capture  *Capture
+	options  ResetOptions
 	locks    []io.Closer
 	steps    []func() error
 	discards bool
@@ -44,7 +44,7 @@ func Reset(dir, name string, options ResetOptions) error {
 	if err != nil {
 		return err
 	}
-	r := &reset{Capture: c, ResetOptions: options}
+	r := &reset{capture: c, options: options}
 	defer func() {
 		for _, lock := range r.locks {
 			_ = lock.Close() // nothing was written to it
@@ -53,10 +53,10 @@ func Reset(dir, name string, options ResetOptions) error {
 	if err := r.plan(); err != nil {
 		return err
 	}
-	if r.discards && r.Restart != "" && r.Config.Command == Poll && (!r.Config.Settings.Mirror || r.Restart != Resync) {
+	if r.discards && r.options.Restart != "" && r.capture.Config.Command == Poll && (!r.capture.Config.Settings.Mirror || r.options.Restart != Resync) {
 		console.Warn("a hard delete among the discarded events is not sent again, even by --reconcile, so its row remains at the destination")
 	}
-	if r.discards && !r.Yes {
+	if r.discards && !r.options.Yes {
 		return needsYes()
 	}
 	for _, step := range r.steps {
@@ -109,32 +109,32 @@ func (r *reset) hold(lock io.Closer, err error) error {
 }
 
 func (r *reset) plan() error {
-	if err := r.loadConfig(); err != nil {
+	if err := r.capture.loadConfig(); err != nil {
 		return err
 	}
 	// A consumer can be dropped while capture runs: that is how to stop waiting for a stuck one.
-	if r.DiscardPending || r.Restart != "" {
-		if err := r.hold(r.lockRunner()); err != nil {
+	if r.options.DiscardPending || r.options.Restart != "" {
+		if err := r.hold(r.capture.lockRunner()); err != nil {
 			return err
 		}
-		if err := r.loadConfig(); err != nil { // the lock's last holder may have changed it
+		if err := r.capture.loadConfig(); err != nil { // the lock's last holder may have changed it
 			return err
 		}
 	}
-	consumers, err := r.Journal.Consumers()
-	if err := cmp.Or(err, r.checkEssentials()); err != nil {
-		return r.Explain(err)
+	consumers, err := r.capture.Journal.Consumers()
+	if err := cmp.Or(err, r.capture.checkEssentials()); err != nil {
+		return r.capture.Explain(err)
 	}
-	if r.DropConsumer != "" {
+	if r.options.DropConsumer != "" {
 		if consumers, err = r.planDrop(consumers); err != nil {
 			return err
 		}
 	}
-	if r.Restart != "" {
+	if r.options.Restart != "" {
 		// The new epoch comes first: after a crash in between, the slot is not confirmed past what is discarded.
 		r.planRestart()
 	}
-	if r.DiscardPending || r.Restart != "" {
+	if r.options.DiscardPending || r.options.Restart != "" {
 		return r.planDiscard(consumers)
 	}
 	return nil
@@ -143,7 +143,7 @@ func (r *reset) plan() error {
 // pending describes what a consumer, or with no name the slowest, has yet to acknowledge.
 func (r *reset) pending(consumer string) (text string, some bool) {
 	progress, err := r.progressOf(consumer)
-	head, failed := r.Journal.Head()
+	head, failed := r.capture.Journal.Head()
 	if err != nil || failed != nil {
 		return "whatever is unacknowledged", true
 	}
@@ -153,46 +153,46 @@ func (r *reset) pending(consumer string) (text string, some bool) {
 
 func (r *reset) progressOf(consumer string) (journal.Progress, error) {
 	if consumer == "" {
-		return r.Journal.Slowest()
+		return r.capture.Journal.Slowest()
 	}
-	return r.Journal.Progress(consumer)
+	return r.capture.Journal.Progress(consumer)
 }
 
 func (r *reset) planDrop(consumers []string) (left []string, err error) {
-	name := r.DropConsumer
+	name := r.options.DropConsumer
 	if !slices.Contains(consumers, name) {
-		return nil, fault.New(fault.Usage, "capture %s has no consumer %q", r.Name, name).Hint("%s", r.Command("status"))
+		return nil, fault.New(fault.Usage, "capture %s has no consumer %q", r.capture.Name, name).Hint("%s", r.capture.Command("status"))
 	}
 	pending, discards := r.pending(name)
 	r.discards = r.discards || discards
-	r.will(func() error { return r.Journal.DropConsumer(name) }, "drop consumer %s, with %s", name, pending)
-	return slices.DeleteFunc(consumers, func(other string) bool { return other == name }), r.hold(r.LockConsumer(name))
+	r.will(func() error { return r.capture.Journal.DropConsumer(name) }, "drop consumer %s, with %s", name, pending)
+	return slices.DeleteFunc(consumers, func(other string) bool { return other == name }), r.hold(r.capture.LockConsumer(name))
 }
 
 func (r *reset) planRestart() {
 	how := "go on from the earliest point that it can serve; changes in the gap are not sent"
-	if r.Restart == Resync {
+	if r.options.Restart == Resync {
 		how = "copy it again"
 	}
 	r.will(func() error {
-		head, err := r.Journal.Head()
+		head, err := r.capture.Journal.Head()
 		if err != nil {
 			return err
 		}
-		config := r.Config
+		config := r.capture.Config
 		// Accepting a gap does not cancel a copy that has yet to begin.
-		if r.Restart == Resync || head.Position.Epoch == config.Epoch {
-			config.Restart = r.Restart
+		if r.options.Restart == Resync || head.Position.Epoch == config.Epoch {
+			config.Restart = r.options.Restart
 		}
-		if r.Restart == Resync && config.Settings.To != "" {
+		if r.options.Restart == Resync && config.Settings.To != "" {
 			config.ResyncAt = head.End.Event
 		}
-		config.Reread = r.damaged && !r.DiscardPending || config.Reread && head.Position.Epoch != config.Epoch
+		config.Reread = r.damaged && !r.options.DiscardPending || config.Reread && head.Position.Epoch != config.Epoch
 		config.Epoch, config.Bound = config.Epoch+1, false
-		if err := r.saveConfig(config); err != nil {
+		if err := r.capture.saveConfig(config); err != nil {
 			return err
 		}
-		return os.RemoveAll(filepath.Join(r.Path, reportFile))
+		return os.RemoveAll(filepath.Join(r.capture.Path, reportFile))
 	}, "let the next run bind to the source as it now is, and %s", how)
 }
 
@@ -201,13 +201,13 @@ func (r *reset) planDiscard(consumers []string) error {
 	if len(consumers) == 0 {
 		consumers = []string{""}
 	}
-	purge := errors.Is(r.Journal.VerifyTail(), journal.ErrDamaged)
+	purge := errors.Is(r.capture.Journal.VerifyTail(), journal.ErrDamaged)
 	for _, name := range consumers {
 		damage := r.findDamage(name)
 		if damage != nil && !errors.Is(damage, journal.ErrDamaged) {
 			return damage
 		}
-		if damage == nil && !r.DiscardPending {
+		if damage == nil && !r.options.DiscardPending {
 			continue
 		}
 		if damage != nil {
@@ -220,13 +220,13 @@ func (r *reset) planDiscard(consumers []string) error {
 			console.Note("reset will discard " + pending)
 			continue
 		}
-		if err := r.hold(r.LockConsumer(name)); err != nil {
+		if err := r.hold(r.capture.LockConsumer(name)); err != nil {
 			return err
 		}
 		r.will(func() error { return r.discard(name) }, "discard, for consumer %s, %s", name, pending)
 	}
 	if purge {
-		r.steps = append(r.steps, r.Journal.Purge)
+		r.steps = append(r.steps, r.capture.Journal.Purge)
 	}
 	return nil
 }
@@ -245,19 +245,19 @@ func (r *reset) findDamage(consumer string) error {
 
 func (r *reset) verify(consumer string, progress journal.Progress) (err error) {
 	if consumer != "" {
-		err = r.Journal.VerifyCuts(consumer, progress)
+		err = r.capture.Journal.VerifyCuts(consumer, progress)
 	}
-	if err != nil || r.DiscardPending {
+	if err != nil || r.options.DiscardPending {
 		return err
 	}
-	return r.Journal.Verify(progress.End.Offset)
+	return r.capture.Journal.Verify(progress.End.Offset)
 }
 
 func (r *reset) discard(consumer string) error {
-	err := r.Journal.Discard(consumer)
+	err := r.capture.Journal.Discard(consumer)
 	if errors.Is(err, journal.ErrDamaged) { // its own files are, so it is made anew
-		if err = r.Journal.DropConsumer(consumer); err == nil {
-			_, _, err = r.Journal.AddConsumer(consumer, true)
+		if err = r.capture.Journal.DropConsumer(consumer); err == nil {
+			_, _, err = r.capture.Journal.AddConsumer(consumer, true)
 		}
 	}
 	return err

@@ -47,6 +47,6 @@ func TestResetDoesNotTakeTrimmingForDamage(t *testing.T) {
 	must(err, consumer.Close())
 
 	acknowledge := sync.OnceFunc(func() { must(j.Acknowledge("a", 1, false)) })
-	r := reset{Capture: &Capture{Journal: journal.Open(watchedDisk{vfs.Disk, acknowledge}, dir)}}
+	r := reset{capture: &Capture{Journal: journal.Open(watchedDisk{vfs.Disk, acknowledge}, dir)}}
 	must(r.findDamage("a"))
 }

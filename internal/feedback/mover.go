@@ -17,7 +17,7 @@ type Mover struct {
 	dir, dsn string
 	ending   chan struct{}
 	ended    sync.WaitGroup
-	warned   bool
+	warnings console.Warnings
 
 	mu      sync.Mutex
 	waiting map[string]bool // names of captures
@@ -57,9 +57,8 @@ func (m *Mover) moveWaiting(ctx context.Context) {
 	m.waiting = map[string]bool{}
 	m.mu.Unlock()
 	for name := range waiting {
-		if err := m.move(ctx, name); err != nil && ctx.Err() == nil && !m.warned {
-			m.warned = true
-			console.Warn("the acknowledgement is stored, but the slot was not moved, which the next listen will do: "+fault.Message(err), fault.HintsOf(err)...)
+		if err := m.move(ctx, name); err != nil && ctx.Err() == nil {
+			m.warnings.OnceAbout("not moved", "the acknowledgement is stored, but the slot was not moved, which the next listen will do: "+fault.Message(err), fault.HintsOf(err)...)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func TestPostgresSettingsAndTypes(t *testing.T) {
 	admin.Exec(t, "SET statement_timeout=0", "CREATE DOMAIN qty AS int", "CREATE DOMAIN lots AS qty[]")
 	dsn, err := ParseDSN("", admin.DSN()+"?TimeZone=Europe/Berlin")
 	dbtest.Must(t, err)
-	conn, err := dsn.ConnectPostgres(t.Context())
+	conn, err := connectPostgres(t, dsn)
 	dbtest.Must(t, err)
 	defer func() { _ = conn.Close(t.Context()) }()
 	var got string

@@ -41,16 +41,6 @@ const (
 // Its AfterConnect finishes the pinning, so keep it.
 func (d DSN) PostgresConfig() (*pgx.ConnConfig, error) { return d.postgresConfig(adminSession) }
 
-// ConnectPostgres opens one ordinary connection, as PostgresConfig describes.
-func (d DSN) ConnectPostgres(ctx context.Context) (*pgx.Conn, error) {
-	config, err := d.PostgresConfig()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := pgx.ConnectConfig(ctx, config)
-	return conn, Classify(err)
-}
-
 // ConnectPostgresOrStandby is ConnectPostgres for a reader, which any of a list of standbys serves.
 func (d DSN) ConnectPostgresOrStandby(ctx context.Context) (*pgx.Conn, error) {
 	config, err := d.PostgresConfig()

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"cdc/internal/cdctest"
@@ -64,7 +65,7 @@ func TestEveryCommandTakesThePrimaryOfSeveralHosts(t *testing.T) {
 	// In a switchover each host is a standby for a moment. Neither has TLS, which sslmode=prefer also hears from both.
 	dsn, err := ParseDSN("", replicas+" sslmode=prefer")
 	dbtest.Must(t, err)
-	if _, err := dsn.ConnectPostgres(t.Context()); !fault.IsTransient(err) {
+	if _, err := connectPostgres(t, dsn); !fault.IsTransient(err) {
 		t.Errorf("a switchover gives %v", err)
 	}
 	if _, err := dsn.OpenDestination(t.Context()); !fault.IsTransient(err) {
@@ -96,7 +97,7 @@ func TestLibpqKeywordsThatTheDriverLacks(t *testing.T) {
 	dsn, err := ParseDSN("", login+"host=127.0.0.1 sslmode=prefer target_session_attrs=read-write")
 	dbtest.Must(t, err)
 	server.Admin.Exec(t, "ALTER ROLE r SET default_transaction_read_only = on")
-	if _, err := dsn.ConnectPostgres(t.Context()); !fault.IsTransient(err) {
+	if _, err := connectPostgres(t, dsn); !fault.IsTransient(err) {
 		t.Errorf("a switchover gives %v", err)
 	}
 }
@@ -138,4 +139,13 @@ func TestNotNullCountsOnlyOnceItIsValidated(t *testing.T) {
 	if table.Column("a").Nullable || !table.Column("b").Nullable {
 		t.Errorf("got %+v", table.Columns)
 	}
+}
+
+// connectPostgres opens one ordinary connection, as package pg does.
+func connectPostgres(t *testing.T, dsn DSN) (*pgx.Conn, error) {
+	t.Helper()
+	config, err := dsn.PostgresConfig()
+	dbtest.Must(t, err)
+	conn, err := pgx.ConnectConfig(t.Context(), config)
+	return conn, Classify(err)
 }
