@@ -103,6 +103,10 @@ func (s *session) followDescription(ctx context.Context, e *destination.Event, r
 			return err
 		}
 	}
+	// A source without identities tells of a rename from users to Users as one table gone and one new. Where both lead here, the new one takes over.
+	if d := t.definition; d != nil && d.Gone && d.Source.differsOnlyInCase(originOf(e.Table)) {
+		t.progress.passClaim(d.Source)
+	}
 	stream, _, err := t.admit(e, r.mapped)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"cdc/codec"
 	"cdc/internal/console"
@@ -76,6 +77,13 @@ func (p *progress) checkMerge(source *destination.Table) error {
 }
 
 func (s *stream) claims() bool { return s.HasRows || s.Described }
+
+// differsOnlyInCase reports whether two tables of one schema have names that differ, and in nothing but letter case.
+func (o origin) differsOnlyInCase(other origin) bool {
+	isAlike := o.Table != other.Table && strings.EqualFold(o.Table, other.Table)
+	other.Table = o.Table
+	return isAlike && o == other
+}
 
 // disown records that the rows under this name have left with their table.
 func (p *progress) disown() {
