@@ -10,6 +10,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/sqldb"
 	"cdc/journal"
 )
 
@@ -19,11 +20,15 @@ type follower struct {
 	consumer string        // that feeds the copy; empty for the slowest
 	patience time.Duration // with a capture that runs, and shows no progress
 
-	standstill *standstill // nil as long as every wait has ended well
+	standstill *standstill   // nil as long as every wait has ended well
+	earlier    []*standstill // of tables that held up only themselves
 }
 
 // standstill is why the copy is not moving.
-type standstill struct{ reason, hint string }
+type standstill struct {
+	reason, hint string
+	isOfOneTable bool
+}
 
 const (
 	lookEvery   = 10 * time.Millisecond
@@ -69,11 +74,26 @@ func (f *follower) mayMove() bool {
 	if running, err := f.capture.Running(); running || err != nil {
 		return true // an error shows at the next wait
 	}
-	f.standstill = &standstill{"capture " + f.capture.Name + " is not running", "let it catch up, or keep it running, and verify again"}
+	f.standstill = &standstill{reason: "capture " + f.capture.Name + " is not running", hint: "let it catch up, or keep it running, and verify again"}
 	if f.capture.Config.Settings.To != "" {
 		f.standstill.hint = "verify again after: " + f.capture.Command("sync") + " --once"
 	}
 	return false
+}
+
+// beginTable lets a table be waited for after one that a poll cannot read, since the poll goes on with the others.
+func (f *follower) beginTable() {
+	if f.standstill != nil && f.standstill.isOfOneTable {
+		f.earlier, f.standstill = append(f.earlier, f.standstill), nil
+	}
+}
+
+// standstills lists why waits have failed.
+func (f *follower) standstills() []*standstill {
+	if f.standstill == nil {
+		return f.earlier
+	}
+	return append(slices.Clone(f.earlier), f.standstill)
 }
 
 // isFarBehind reports whether much of a table is known to be on its way.
@@ -96,7 +116,7 @@ func (f *follower) catchUp(ctx context.Context, question capture.CatchUp) (bool,
 	}
 	defer func() { _ = f.capture.RemoveCatchUp(id) }() // one that stays is answered in vain
 
-	w := wait{follower: f, question: id}
+	w := wait{follower: f, question: id, table: sqldb.Name{Schema: question.Schema, Table: question.Table}}
 	var last signOfLife
 	notice := time.AfterFunc(noticeAfter, func() {
 		console.Info(fmt.Sprintf("waiting for the copy of %s.%s to catch up", question.Schema, question.Table))
@@ -129,6 +149,8 @@ func (f *follower) catchUp(ctx context.Context, question capture.CatchUp) (bool,
 type wait struct {
 	follower *follower
 	question string
+	table    sqldb.Name
+	trouble  string // why the source cannot read the table, at the last look
 	phase    capture.CatchUpPhase
 	goal     uint64 // in events, from the answer on
 }
@@ -162,6 +184,9 @@ func (w *wait) look() (sign signOfLife, done bool, err error) {
 	}
 
 	report, err := c.Report()
+	if w.trouble = troubleWith(report, w.table); w.trouble != "" {
+		return sign, false, err // the other tables may move for ever, and bring no answer
+	}
 	if report.Task != nil {
 		sign.worked = report.Task.Done
 	}
@@ -176,10 +201,27 @@ func (w *wait) explain() *standstill {
 	f := w.follower
 	hint := "see " + f.capture.Command("status") + "; to wait longer, raise --wait"
 	if w.phase != capture.CatchUpAnswered {
-		return &standstill{fmt.Sprintf("capture %s has not caught up with its source in %s", f.capture.Name, f.patience), hint}
+		if w.trouble != "" {
+			reason := fmt.Sprintf("capture %s cannot read table %s: %s", f.capture.Name, w.table, w.trouble)
+			return &standstill{reason: reason, hint: hint, isOfOneTable: true}
+		}
+		return &standstill{reason: fmt.Sprintf("capture %s has not caught up with its source in %s", f.capture.Name, f.patience), hint: hint}
 	}
 	if consumers, _ := f.capture.Journal.Consumers(); f.consumer == "" && len(consumers) > 1 {
 		hint = "name the consumer that feeds this copy with --consumer, or " + hint
 	}
-	return &standstill{fmt.Sprintf("events of capture %s have not been acknowledged for %s", f.capture.Name, f.patience), hint}
+	return &standstill{reason: fmt.Sprintf("events of capture %s have not been acknowledged for %s", f.capture.Name, f.patience), hint: hint}
+}
+
+// troubleWith returns why a poll of many tables does not follow this one now, or nothing.
+func troubleWith(report capture.Report, name sqldb.Name) string {
+	if report.Poll == nil {
+		return ""
+	}
+	for _, table := range report.Poll.Tables {
+		if table.Schema == name.Schema && table.Table == name.Table {
+			return table.Error
+		}
+	}
+	return ""
 }

@@ -14,6 +14,7 @@ import (
 func (r *run) compareTable(ctx context.Context, table capture.Covered, state *tableState) (*tableResult, error) {
 	result := &tableResult{Schema: table.Schema, Table: table.Table, MissingColumns: []string{}}
 	state.attempts++
+	r.follower.beginTable()
 	r.current = nameOf(table)
 	r.currentRows.Store(0)
 	p, err := r.describe(ctx, table)

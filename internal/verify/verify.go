@@ -115,7 +115,7 @@ func (r *run) conclude(failure error) error {
 		return failure
 	}
 
-	if still := r.follower.standstill; still != nil {
+	for _, still := range r.follower.standstills() {
 		console.Warn("the copy is not moving, so a difference may be a change that has yet to reach it: "+still.reason, still.hint)
 	}
 	differs := fault.New(fault.CheckFailed, "the copy has %s, in %s", counted(summary.Differences, "difference"), counted(differing, "table"))
