@@ -27,7 +27,7 @@ type shape struct {
 
 // openShape prepares a table for reading. In a mirror, positions and fingerprints go by identities, so that they outlast a rename.
 func openShape(ctx context.Context, session *scan.Session, seen *look, m method, mirror bool) (*shape, error) {
-	rows, err := session.Open(ctx, scan.Spec{Table: seen.table, Exclude: m.excluded, Key: m.key, Cursor: m.cursor, Only: m.only})
+	rows, err := session.Open(ctx, scan.Spec{Table: seen.table, Exclude: m.excluded, Key: m.key, Cursor: m.cursor, Only: m.only, TimesAsStored: mirror})
 	if err != nil {
 		return nil, err
 	}

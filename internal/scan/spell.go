@@ -67,8 +67,8 @@ func AppendMySQL(dst []byte, column *sqldb.Column, text []byte) []byte {
 	return append(dst, text...)
 }
 
-// AppendSQLite spells a value as SQLite stores it. It leaves a key's text as it is: two spellings of one time are two rows.
-func AppendSQLite(dst []byte, typeID uint32, isKey bool, value driver.Value) []byte {
+// AppendSQLite spells a value as SQLite stores it. asStored leaves a time's text as it is, which a key needs: two spellings of one time are two rows.
+func AppendSQLite(dst []byte, typeID uint32, asStored bool, value driver.Value) []byte {
 	switch value := value.(type) {
 	case int64:
 		if typeID == pgtype.BoolOID && value&^1 == 0 {
@@ -86,7 +86,7 @@ func AppendSQLite(dst []byte, typeID uint32, isKey bool, value driver.Value) []b
 		switch {
 		case typeID == pgtype.ByteaOID:
 			return AppendBytea(dst, []byte(value))
-		case !isKey && (typeID == pgtype.TimestampOID || typeID == pgtype.TimestamptzOID):
+		case !asStored && (typeID == pgtype.TimestampOID || typeID == pgtype.TimestamptzOID):
 			return AppendStoredTime(dst, value, typeID == pgtype.TimestamptzOID)
 		}
 		return append(dst, value...)

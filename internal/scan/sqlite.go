@@ -123,7 +123,9 @@ func (*sqlite) read(ctx context.Context, conn driver.Conn, t *Table, stmt statem
 			if value == nil {
 				into.addNull()
 			} else {
-				into.add(AppendSQLite(into.text, t.Columns[i].BaseID, t.isKey[i], value))
+				typeID := t.Columns[i].BaseID
+				asStored := t.isKey[i] || t.timesAsStored && typeID == pgtype.TimestampOID
+				into.add(AppendSQLite(into.text, typeID, asStored, value))
 			}
 		}
 		for _, i := range t.sortedApart {

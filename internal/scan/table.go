@@ -17,6 +17,10 @@ type Spec struct {
 	Cursor  string   // a time or a number that leads ByCursor; may be empty
 	Filter  string   // a condition in SQL that every row must meet; may be empty
 	Only    bool     // on PostgreSQL, leave out the tables that inherit from this one; not for a partitioned table
+
+	// TimesAsStored keeps the text of SQLite's times without a zone, such as a T or a fraction's last zeros.
+	// A mirror needs that, since its copy holds them as text.
+	TimesAsStored bool
 }
 
 // Table is a table that is ready to be read. It holds until the table is altered.
@@ -37,6 +41,8 @@ type Table struct {
 	selected    []string // an expression for each column, and for the sort values that the server works out
 	sortedApart []int    // the columns whose sort values follow the others in a row
 	width       int      // of a row
+
+	timesAsStored bool
 }
 
 // Order is the columns by which rows are sorted.
@@ -75,7 +81,7 @@ func Offline(driver sqldb.Driver, spec Spec) (*Table, error) {
 func layOut(driver sqldb.Driver, engine engine, spec Spec) (*Table, error) {
 	described := spec.Table
 	t := &Table{Described: described, Name: driver.Quote(described.Schema, described.Name), engine: engine, filter: spec.Filter}
-	t.from = t.Name
+	t.from, t.timesAsStored = t.Name, spec.TimesAsStored
 	t.Event = &codec.Table{Schema: described.Schema, Name: described.Name}
 	terms := map[string]Term{}
 	for i := range described.Columns {

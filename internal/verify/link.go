@@ -25,10 +25,11 @@ type link struct {
 	source, copied *database
 	catalog        *sqldb.DB // of the copy, for apply
 	maps           []string
+	isMirror       bool
 }
 
 func (e ends) connect(ctx context.Context, c *capture.Capture) (_ *link, err error) {
-	l := &link{maps: e.maps}
+	l := &link{maps: e.maps, isMirror: c.Config.Settings.Mirror}
 	defer func() {
 		if err != nil {
 			l.close()

@@ -101,10 +101,10 @@ func (p *pair) shape() string {
 
 // open prepares both sides for reading.
 func (p *pair) open(ctx context.Context, l *link) (err error) {
-	if p.sides[sourceSide], err = p.openSource(ctx, l.source); err != nil {
+	if p.sides[sourceSide], err = p.openSource(ctx, l.source, l.isMirror); err != nil {
 		return err
 	}
-	if p.sides[copySide], err = p.openCopy(ctx, l.copied); err != nil {
+	if p.sides[copySide], err = p.openCopy(ctx, l.copied, l.isMirror); err != nil {
 		return err
 	}
 	for i, copied := range p.copied {
@@ -128,8 +128,8 @@ func haveOneSpelling(a, b *sqldb.Column) bool {
 	return isInteger(a) && isInteger(b) || isText(a) && isText(b)
 }
 
-func (p *pair) openSource(ctx context.Context, db *database) (*side, error) {
-	spec := scan.Spec{Table: p.tables[sourceSide], Filter: p.covered.Filter, Only: p.covered.Only}
+func (p *pair) openSource(ctx context.Context, db *database, isMirror bool) (*side, error) {
+	spec := scan.Spec{Table: p.tables[sourceSide], Filter: p.covered.Filter, Only: p.covered.Only, TimesAsStored: isMirror}
 	if p.covered.SoftDelete == "" {
 		return openSide(ctx, db, spec, p.names, p.key)
 	}
@@ -144,8 +144,8 @@ func (p *pair) openSource(ctx context.Context, db *database) (*side, error) {
 	return s, nil
 }
 
-func (p *pair) openCopy(ctx context.Context, db *database) (_ *side, err error) {
-	spec := scan.Spec{Table: p.tables[copySide]}
+func (p *pair) openCopy(ctx context.Context, db *database, isMirror bool) (_ *side, err error) {
+	spec := scan.Spec{Table: p.tables[copySide], TimesAsStored: isMirror}
 	if spec.Only, err = db.engine.hasHeirs(ctx, db.session, spec.Table); err != nil {
 		return nil, db.blame(err)
 	}
