@@ -43,7 +43,11 @@ func (w *Watch) Meet(id ID, shape Shape, fits func(*View) bool) (*View, error) {
 	renamed := next != nil && name == next.Look.Name && name != current.Look.Name
 	reason := "its rows came in a shape that no look at the catalog explains"
 	if explains(next) && (renamed || !explains(current)) {
-		if reason = w.nextChange(id).CopyBecause; reason == "" {
+		reason = w.nextChange(id).CopyBecause
+		if reason == "" && mayMisreadLabels(current.Look, next.Look, w.writer.open.XID) {
+			reason = "labels of an enum may have been renamed since its rows were written"
+		}
+		if reason == "" {
 			return next, w.mirrorStep(id)
 		}
 	}
