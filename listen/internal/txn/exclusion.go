@@ -46,6 +46,7 @@ func (f *Filter) noteExclusions(table Candidate) {
 			exclusions[i].Now = ""
 			if place := slices.Index(table.ColumnIDs, exclusions[i].ID); place >= 0 {
 				exclusions[i].Now = table.Shape.Columns[place].Name
+				f.keepNewName(table, exclusions[i])
 			}
 		}
 	}
@@ -53,6 +54,17 @@ func (f *Filter) noteExclusions(table Candidate) {
 		f.kept.Excluded[table.ID] = exclusions
 		f.state.Touch()
 	}
+}
+
+// keepNewName adds to the user's names the one that an excluded column has after a rename, its own or its table's.
+// A table that is made again has no identity in common with the old one, so only that name keeps its column out.
+func (f *Filter) keepNewName(table Candidate, exclusion Exclusion) {
+	mustAsk := exclusion.Now != exclusion.Name && !f.state.Mirror // CheckRenames does
+	if mustAsk || f.excludes(table, exclusion.Now) {
+		return
+	}
+	f.kept.ColumnNames = append(f.kept.ColumnNames, sqldb.ColumnName{Schema: table.Shape.Schema, Table: table.Shape.Name, Column: exclusion.Now})
+	f.state.Touch()
 }
 
 // excludes reports whether one of the user's names is that of the column.
