@@ -53,6 +53,7 @@ func (r *reviewer) review(made *survey, passing []*surveyed, sightings []txn.Sig
 	r.accept(made, changes, left)
 
 	for i, table := range passing {
+		r.warnOfGenerated(table)
 		if known := r.state.Tables[table.id()]; known != nil && known.LeftAt == 0 {
 			known.Entries = table.published.Entries
 			continue
@@ -135,6 +136,20 @@ func (r *reviewer) warnOfKey(table *surveyed) {
 		r.warnings.Once(fmt.Sprintf("table %s has no replica identity, so the server refuses its updates and deletes while they are published", name), full)
 	case keyless && !r.state.Mirror:
 		r.warnings.Once(fmt.Sprintf("table %s has no key, so its events have none", name))
+	}
+}
+
+// warnOfGenerated names the columns that a mirror's copy lacks although nobody has left them out.
+func (r *reviewer) warnOfGenerated(table *surveyed) {
+	whole, sent := &table.whole.Description, &table.sent.Description
+	if !r.state.Mirror || len(sent.Columns) == len(whole.Columns) {
+		return
+	}
+	for _, column := range whole.Columns {
+		if column.Generated && sent.Column(column.Name) == nil {
+			r.warnings.Once(fmt.Sprintf("column %s of table %s is generated, and the server does not send it, so it is not copied", column.Name, table.sent.Name),
+				"if the copy needs it, add it there as a generated column of your own")
+		}
 	}
 }
 
