@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,6 +17,18 @@ import (
 // It warns of each table that it leaves out, and reports them for status. settled says that it found nothing to do.
 // A table that is locked waits for the next call.
 func (k *Keeper) Maintain(ctx context.Context, recorder *capture.Recorder, conn *pgx.Conn) (settled bool, err error) {
+	if recorder.Once {
+		return k.MaintainFirmly(ctx, recorder, conn) // the next look may be hours away
+	}
+	return k.maintain(ctx, recorder, conn, briefWait)
+}
+
+// MaintainFirmly is Maintain for when a table must not wait for the next call, if a short wait for its lock avoids that.
+func (k *Keeper) MaintainFirmly(ctx context.Context, recorder *capture.Recorder, conn *pgx.Conn) (settled bool, err error) {
+	return k.maintain(ctx, recorder, conn, firmWait)
+}
+
+func (k *Keeper) maintain(ctx context.Context, recorder *capture.Recorder, conn *pgx.Conn, wait time.Duration) (settled bool, err error) {
 	if made := k.created; !made.none() {
 		console.Note("made "+made.String(), "to remove the capture and all that was made for it: "+recorder.Capture.Command("drop"))
 		k.created = objects{}
@@ -37,10 +50,6 @@ func (k *Keeper) Maintain(ctx context.Context, recorder *capture.Recorder, conn 
 		return false, err
 	}
 	addable, obstacles := look.splitByRights()
-	wait := briefWait
-	if recorder.Once {
-		wait = firmWait // the next look may be hours away
-	}
 	locked, err := addTables(ctx, conn, look.publication, addable, wait)
 	if err != nil {
 		return false, err

@@ -53,7 +53,11 @@ func (l *lookout) begin(ctx context.Context, first *survey, opens bool) error {
 	if opens {
 		return l.takeIn(ctx, first, openingLook)
 	}
-	return l.takeIn(ctx, first, startingLook)
+	made, err := l.withSuccessors(ctx, first)
+	if err != nil {
+		return err
+	}
+	return l.takeIn(ctx, made, startingLook)
 }
 
 func (l *lookout) lookIfDue(ctx context.Context) error {
@@ -64,25 +68,51 @@ func (l *lookout) lookIfDue(ctx context.Context) error {
 }
 
 func (l *lookout) look(ctx context.Context) error {
-	start, settings := time.Now(), l.slot.recorder.Settings()
+	start := time.Now()
 	if _, err := l.keeper.Maintain(ctx, l.slot.recorder, l.session.Conn); err != nil {
 		return err
 	}
-	made, err := l.surveyor.survey(ctx, l.session, l.slot.server, settings)
+	made, err := l.newSurvey(ctx)
 	if err != nil {
 		return err
 	}
-	if made == nil {
-		return pg.MissingPublication(settings.Publication)
-	}
-	if l.state.Mirror {
-		if err := made.checkForMirror(); err != nil {
-			return err
-		}
+	if made, err = l.withSuccessors(ctx, made); err != nil {
+		return err
 	}
 	err = l.takeIn(ctx, made, runningLook)
 	l.schedule(time.Since(start))
 	return err
+}
+
+func (l *lookout) newSurvey(ctx context.Context) (*survey, error) {
+	settings := l.slot.recorder.Settings()
+	made, err := l.surveyor.survey(ctx, l.session, l.slot.server, settings)
+	switch {
+	case err != nil:
+		return nil, err
+	case made == nil:
+		return nil, pg.MissingPublication(settings.Publication)
+	case l.state.Mirror:
+		return made, made.checkForMirror()
+	}
+	return made, nil
+}
+
+// withSuccessors replaces a survey that shows a renamed table with one that also has the table which took its name, if there is one.
+// Under --setup that may not have joined the publication yet, having come a moment ago or being locked.
+// A mirror that followed the rename alone would leave its readers without a table of that name.
+func (l *lookout) withSuccessors(ctx context.Context, made *survey) (*survey, error) {
+	renamed := func(table *surveyed) bool {
+		last := l.watch.Latest(table.id())
+		return last != nil && last.Look.Name != table.sent.Name
+	}
+	if !l.state.Mirror || !l.slot.recorder.Settings().MadePublication || !slices.ContainsFunc(made.tables, renamed) {
+		return made, nil
+	}
+	if _, err := l.keeper.MaintainFirmly(ctx, l.slot.recorder, l.session.Conn); err != nil {
+		return nil, err
+	}
+	return l.newSurvey(ctx)
 }
 
 // schedule goes by the cheaper of the last two looks, since one that finds a migration costs more than those after it.
