@@ -236,6 +236,54 @@ func TestAMirrorKnowsAnExcludedColumnByItsIdentity(t *testing.T) {
 	}
 }
 
+func TestAnExclusionHoldsForATableMadeAgainAfterARename(t *testing.T) {
+	t.Parallel()
+	for rename, table := range map[string]string{"ALTER TABLE t RENAME secret TO s2": "t", "ALTER TABLE t RENAME TO u": "u"} {
+		t.Run(rename, func(t *testing.T) {
+			s := shared(t, "CREATE TABLE t (id int PRIMARY KEY, secret text, note text)", "INSERT INTO t VALUES (1, 'classified')")
+			s.mirror("--exclude-column", "t.secret")
+			s.exec(rename)
+			s.cdc.OK(s.again("--once", "--capture-only")...)
+			s.exec("CREATE TABLE fresh (LIKE "+table+" INCLUDING ALL)", "INSERT INTO fresh SELECT * FROM "+table,
+				"INSERT INTO fresh VALUES (2, 'classified', 'in the open')", "DROP TABLE "+table, "ALTER TABLE fresh RENAME TO "+table)
+			s.cdc.OK(s.again("--once", "--capture-only")...)
+			equal(t, "the new table's rows are on disk", s.stored("in the open"), true)
+			equal(t, "what is excluded is on disk", s.stored("classified"), false)
+		})
+	}
+}
+
+func TestAMirrorCopiesATableWhoseNewLabelsMayHaveTradedNames(t *testing.T) {
+	t.Parallel()
+	for name, statements := range map[string][]string{
+		"of a new column": {
+			"ALTER TABLE t ADD later stage", "UPDATE t SET later = 'open'",
+			"ALTER TYPE stage RENAME VALUE 'open' TO 'active'", "ALTER TYPE stage RENAME VALUE 'new' TO 'open'",
+		},
+		"in one transaction": {`ALTER TABLE t ADD later stage; UPDATE t SET later = 'open';
+			ALTER TYPE stage RENAME VALUE 'open' TO 'active'; ALTER TYPE stage RENAME VALUE 'new' TO 'open'`},
+		"added to the enum": {
+			"ALTER TYPE mood ADD VALUE 'glad'", "UPDATE t SET mood = 'glad'",
+			"ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'", "ALTER TYPE mood ADD VALUE 'glad'",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t, "CREATE TYPE mood AS ENUM ('ok')", "CREATE TYPE stage AS ENUM ('new', 'open')",
+				"CREATE TABLE t (id int PRIMARY KEY, mood mood)", "INSERT INTO t VALUES (1, 'ok')")
+			m := s.mirror()
+			s.exec(statements...)
+			m.catchUp(s)
+		})
+	}
+}
+
+func TestAMirrorNamesAGeneratedColumnThatIsNotSent(t *testing.T) {
+	s := shared(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	s.mirror()
+	s.exec("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
+	s.once().Want(0, "column twice of table public.t is generated")
+}
+
 func TestAMirrorFollowsItsOwnFilters(t *testing.T) {
 	s := shared(t, "CREATE TABLE t (id int PRIMARY KEY, secret text)", "INSERT INTO t VALUES (1, 'a')")
 	m := s.mirror()
@@ -313,6 +361,22 @@ func TestSetupPublishesALaterTableAndAMirrorCopiesIt(t *testing.T) {
 	s.exec("CREATE TABLE later (id int PRIMARY KEY)", "INSERT INTO later VALUES (1)")
 	s.await("the table is published", "EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = 'later'::regclass)")
 	m.await(s, listener)
+	listener.Stop().Want(0)
+	s.cdc.OK("drop", "-c", s.slot, "--yes")
+}
+
+func TestATableThatIsSwappedInIsNotMissedForBeingLocked(t *testing.T) {
+	s := shared(t, keyed)
+	m := newModel(t)
+	m.apply(s.cdc.OK("listen", "--dsn", s.dsn, "-c", s.slot, "--setup", "--mirror", "--once", "--auto-ack").Events()...)
+	s.exec("CREATE TABLE fresh (id int PRIMARY KEY)", "INSERT INTO fresh VALUES (1)", "ALTER TABLE t RENAME TO old", "ALTER TABLE fresh RENAME TO t")
+	vacuum := s.Session(t)
+	vacuum("BEGIN", "LOCK t IN SHARE UPDATE EXCLUSIVE MODE")
+	listener := s.cdc.Start(s.again("--auto-ack")...)
+	s.await("the listener waits for the lock", `EXISTS (SELECT FROM pg_locks
+		WHERE relation = 't'::regclass AND NOT granted AND waitstart < clock_timestamp() - interval '100 ms')`)
+	vacuum("COMMIT")
+	wantEvents(t, listener.Batch().Events[:1], "schema t")
 	listener.Stop().Want(0)
 	s.cdc.OK("drop", "-c", s.slot, "--yes")
 }
