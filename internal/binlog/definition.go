@@ -96,19 +96,22 @@ func (c *Cascade) readActions(in *tokens) {
 type Definition struct {
 	Cascades  []Cascade `json:"-"`
 	JSON      []string  `json:"-"`          // the columns that MariaDB checks to be JSON
+	Denied    bool      `json:"-"`          // the user may read only some of its columns, or none, so all else is empty
 	Versioned bool      `json:",omitempty"` // it has MariaDB's system versioning
 	RowEnd    string    `json:",omitempty"` // as for Table.SetVersioned
 	Volatile  bool      `json:",omitempty"` // its engine has no transactions, so a snapshot does not hold it still
 }
 
-// Definition reads a table's definition. It is empty if the table is gone, or if the user may read only some of its columns.
+// Definition reads a table's definition. It is empty if the table is gone.
 func (s *Server) Definition(ctx context.Context, table schema.Name) (Definition, error) {
 	var text string
 	err := s.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+sqldb.MySQL.Quote(table.Schema, table.Name)).Scan(new(string), &text)
 	if err = sqldb.Classify(err); err != nil && errorNumber(err) != errNoSuchTable && fault.StatusOf(err) != fault.Usage {
 		return Definition{}, err
 	}
-	return parseDefinition(text, table, s.Fold), nil
+	definition := parseDefinition(text, table, s.Fold)
+	definition.Denied = errorNumber(err) == errTableDenied
+	return definition, nil
 }
 
 // Lacks reports whether the server says that there is no such table. It does not say so to a user who could not read it.

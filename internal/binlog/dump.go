@@ -117,6 +117,7 @@ const (
 	errCannotSendLog  = 1236
 	errSameServerID   = 4052
 	errNoSuchTable    = 1146
+	errTableDenied    = 1142
 )
 
 func errorNumber(err error) uint16 {

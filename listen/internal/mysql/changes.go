@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"cdc/codec"
 	"cdc/internal/binlog"
@@ -176,15 +177,9 @@ func (c *changes) fire(rows *binlog.Rows, r *route, change *binlog.Change) (fire
 
 // Statement implements binlog.Handler.
 func (c *changes) Statement(statement *binlog.Statement) error {
-	for _, database := range c.tables.filter.databases {
-		if statement.Writes && statement.MayTouch(database) {
-			err := c.Gap(&binlog.Gap{
-				What: "the binary log has a statement in place of the rows that it changed in " + database,
-				Cure: "SET GLOBAL binlog_format = ROW; and have the sessions that are open connect again, since they keep their old format",
-			})
-			if err != nil {
-				return err
-			}
+	if statement.Writes {
+		if err := c.writeWithoutRows(statement); err != nil {
+			return err
 		}
 	}
 	for _, effect := range statement.Effects {
@@ -198,6 +193,28 @@ func (c *changes) Statement(statement *binlog.Statement) error {
 	}
 	clear(c.router.unseen)
 	return m.apply()
+}
+
+// writeWithoutRows stops at a statement in a captured database. One elsewhere may still have set off a cascade.
+func (c *changes) writeWithoutRows(statement *binlog.Statement) error {
+	ts := c.tables
+	databases := ts.databases()
+	if at := slices.IndexFunc(databases, statement.MayTouch); at >= 0 {
+		return c.Gap(&binlog.Gap{
+			What: "the binary log has a statement in place of the rows that it changed in " + databases[at],
+			Cure: "SET GLOBAL binlog_format = ROW; and have the sessions that are open connect again, since they keep their old format",
+		})
+	}
+	for _, cascade := range ts.state.Cascades {
+		if !statement.MayTouch(cascade.Parent.Schema) {
+			continue
+		}
+		for _, t := range ts.reachInAnyWay(cascade) {
+			c.window.noteTransaction(t, c.open.GTID)
+			ts.cascade(t, c.open.Sequence)
+		}
+	}
+	return nil
 }
 
 func (c *changes) truncate(effect binlog.Effect) error {

@@ -14,6 +14,7 @@ import (
 )
 
 // names holds what each value of --table and --exclude-column meant when it was first given. The table may since be gone.
+// A column is also there under each name that it has had since.
 type names struct {
 	Tables  map[string][]schema.Name      `json:",omitempty"`
 	Columns map[string][]sqldb.ColumnName `json:",omitempty"`
@@ -22,13 +23,13 @@ type names struct {
 // filter is --table and --exclude-column.
 type filter struct {
 	databases []string
-	tables    map[schema.Name]bool // empty for all of the one database
-	columns   []sqldb.ColumnName
-	command   string // that runs the capture again, for hints
+	tables    map[schema.Name]bool          // empty for all of the one database
+	columns   map[string][]sqldb.ColumnName // the state's own map, so what is added here is stored
+	command   string                        // that runs the capture again, for hints
 }
 
 func newFilter(database string, matched names, command string) *filter {
-	f := &filter{tables: map[schema.Name]bool{}, command: command, columns: slices.Concat(slices.Collect(maps.Values(matched.Columns))...)}
+	f := &filter{tables: map[schema.Name]bool{}, command: command, columns: matched.Columns}
 	for _, table := range slices.Concat(slices.Collect(maps.Values(matched.Tables))...) {
 		f.tables[table] = true
 		f.databases = append(f.databases, table.Schema)
@@ -50,9 +51,12 @@ func (f *filter) passes(table schema.Name) bool {
 
 // hides reports whether a column stays out: by its name, or since it had an excluded one.
 func (f *filter) hides(t *table, column string) bool {
-	return containsFold(t.Excluded, column) || slices.ContainsFunc(f.columns, func(excluded sqldb.ColumnName) bool {
-		return excluded.Schema == t.name().Schema && excluded.Table == t.name().Name && strings.EqualFold(excluded.Column, column)
-	})
+	for _, excluded := range f.columns {
+		if containsFold(columnsOf(t.name(), excluded), column) {
+			return true
+		}
+	}
+	return containsFold(t.Excluded, column)
 }
 
 // containsFold is for the names of columns, whose letter case the server ignores.

@@ -94,6 +94,9 @@ func (m *migration) apply() (err error) {
 		if ts.filter.inScope(effect.Table) || ts.filter.inScope(effect.To) {
 			ts.statements++
 		}
+		if ts.filter.noteAliases(effect) {
+			ts.reshaped()
+		}
 		ts.followCascades(effect)
 		switch t := ts.byName[effect.Table]; {
 		case effect.Kind == binlog.Drops, effect.Kind == binlog.DropsDatabase:

@@ -81,6 +81,16 @@ func (r *router) makeRoute(ctx context.Context, m *binlog.TableMap) (*route, err
 	if !r.catalog.server.LogsCascades {
 		made.triggers = ts.triggersOf(m.Name, columns)
 	}
+	if made.table == nil && made.parsed != nil && made.triggers != nil && r.catalog.server.MariaDB {
+		// A delete from a system-versioned table is logged as an update, and cascades all the same.
+		definition, err := r.catalog.server.Definition(ctx, m.Name)
+		if err != nil {
+			return nil, err
+		}
+		if definition.Versioned {
+			made.parsed.SetVersioned(definition.RowEnd)
+		}
+	}
 	made.wanted = make([]bool, len(columns))
 	for _, trigger := range made.triggers {
 		for _, at := range trigger.columns {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"cdc/internal/binlog"
@@ -48,12 +47,7 @@ func (s *settler) sweep(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	statements, counts := ts.statements, countStatements(ts.state.Tables)
-	databases := slices.Clone(ts.filter.databases)
-	for _, t := range ts.state.Tables {
-		if !slices.Contains(databases, t.name().Schema) {
-			databases = append(databases, t.name().Schema)
-		}
-	}
+	databases := ts.databases()
 	looks, err := s.catalog.lookAtAll(ctx, databases, func(name schema.Name) bool { return ts.filter.passes(name) || ts.byName[name] != nil })
 	if err != nil {
 		return false, err
@@ -71,8 +65,8 @@ func (s *settler) sweep(ctx context.Context) (done bool, err error) {
 				counts[ts.adopt(name, looks[name], newToCapture)] = 0
 			}
 		}
-		ts.state.Opening = opened
 		ts.replaceCascades(func(binlog.Cascade) bool { return true }, cascades)
+		ts.state.Opening = opened
 	}
 	return done, s.takeLooks(ctx, counts, looks)
 }
@@ -105,6 +99,10 @@ func (s *settler) take(ctx context.Context, t *table, seen *look) error {
 	if err := ts.filter.check(t, columnNames(seen.table.Description.Columns), seen.table.Description.Key); err != nil {
 		return err
 	}
+	ancestry, err := s.ancestry(ctx, t, seen.definition)
+	if err != nil {
+		return err
+	}
 	if t.Unsettled || !seen.shows(t) {
 		ts.reshaped()
 	}
@@ -112,6 +110,7 @@ func (s *settler) take(ctx context.Context, t *table, seen *look) error {
 	t.Unsettled, t.Borrowed = false, nil
 	ts.filter.noteExcluded(t)
 	ts.replaceCascades(func(c binlog.Cascade) bool { return c.Table == t.name() }, seen.definition.Cascades)
+	ts.replaceCascades(func(binlog.Cascade) bool { return false }, unknownOf(ancestry, ts.state.Cascades))
 	if t.Met == nil && !ts.state.Mirror {
 		t.Met = new(shapeOf(t.name(), t.Look.Description))
 	}
@@ -122,8 +121,8 @@ func (s *settler) take(ctx context.Context, t *table, seen *look) error {
 func (s *settler) lose(ctx context.Context, t *table) error {
 	ts, server := s.tables, s.catalog.server
 	hint := "if it exists: " + server.SelectSQL(t.name()) + " and start the capture again"
-	if ts.state.Mirror && t.Sent != nil {
-		// The consumer has this table, and it would go stale.
+	if ts.state.Mirror && t.Sent != nil && ts.filter.inScope(t.name()) {
+		// The consumer has this table, and it would go stale. One that was moved to another database has left the capture.
 		if dropped, err := server.Lacks(ctx, t.name()); err != nil || !dropped {
 			return cmp.Or[error](err, fault.New(fault.Usage, "the user may no longer read table %s, which is mirrored", t.name()).
 				Hint("%s", server.SelectSQL(t.name())).Hint("or name the other tables with --table"))
@@ -140,12 +139,4 @@ func (s *settler) lose(ctx context.Context, t *table) error {
 	t.Unsettled, t.Borrowed, t.Copy = false, nil, nil
 	ts.touch()
 	return nil
-}
-
-func (ts *tables) replaceCascades(replaced func(binlog.Cascade) bool, with []binlog.Cascade) {
-	old := slices.DeleteFunc(slices.Clone(ts.state.Cascades), func(c binlog.Cascade) bool { return !replaced(c) })
-	if len(old)+len(with) > 0 && !reflect.DeepEqual(old, with) {
-		ts.state.Cascades = append(slices.DeleteFunc(ts.state.Cascades, replaced), with...)
-		ts.reshaped()
-	}
 }

@@ -45,6 +45,17 @@ func (ts *tables) index() {
 	ts.reshaped()
 }
 
+// databases returns those of the filter, and those that captured tables have been moved to.
+func (ts *tables) databases() []string {
+	databases := slices.Clone(ts.filter.databases)
+	for _, t := range ts.state.Tables {
+		if !slices.Contains(databases, t.name().Schema) {
+			databases = append(databases, t.name().Schema)
+		}
+	}
+	return databases
+}
+
 func (ts *tables) touch() { ts.unsaved, ts.unreported = true, true }
 
 func (ts *tables) reshaped() {
@@ -236,6 +247,9 @@ func (ts *tables) refilter(matched names, mirror bool) error {
 		}
 		if t.Stale != "" {
 			ts.warnStale(t)
+		}
+		if t.Sent == nil && t.Unsettled {
+			continue // the log has made it, and only the catalog can show its key
 		}
 		if err := ts.announce(t, nil); err != nil {
 			return err
