@@ -3,6 +3,7 @@ package poll
 import (
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/goccy/go-json"
 
@@ -110,7 +111,17 @@ func (f *follower) beginBracket() error {
 func (f *follower) describe(described schema.Description) error {
 	described.CopyFollows = f.isBracketOwed()
 	f.state.Mirror.Announced = described.CopyFollows
+	f.warnOfUntypedColumns(described)
 	return sendSchema(f.env.outbox, f.shape.rows.Event, described)
+}
+
+// An event has a value's text and its column's type. Where the column has no type, nothing says what kind the value was.
+func (f *follower) warnOfUntypedColumns(described schema.Description) {
+	for _, column := range described.Columns {
+		if f.env.engine.traits().mixesKinds && (column.Type == "" || strings.EqualFold(column.Type, "ANY")) {
+			f.env.warnings.Once(fmt.Sprintf("column %s of %s has no type, so a copy holds its values as text: a number as its digits, a blob as hex", column.Name, f.shape.name()))
+		}
+	}
 }
 
 func (f *follower) notify(operation codec.Operation) error {

@@ -72,3 +72,10 @@ func TestACopyKeepsTheTextOfSQLitesTimes(t *testing.T) {
 		})
 	}
 }
+
+func TestAColumnWithoutATypeIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, dbtest.SQLite.Database(t), dbtest.SQLite.Database(t))
+	r.source.Exec(t, "CREATE TABLE settings (name TEXT PRIMARY KEY, value)", "INSERT INTO settings VALUES ('size', 1)")
+	r.cdc.Run("sync", "-c", "shop", "--dsn", r.source.DSN(), "--to", r.copied.DSN(), "--once").Want(0, "column value of ", "holds its values as text")
+}
