@@ -14,7 +14,7 @@ import (
 
 const verifiedFile = "verified.json"
 
-// Verification is the result of the last cdc verify that ran to its end.
+// Verification is the result of the last cdc verify that ran to its end. Only a run of all tables replaces one that found differences with "equal".
 type Verification struct {
 	At          time.Time
 	Equal       bool

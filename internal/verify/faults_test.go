@@ -109,6 +109,10 @@ func TestStatusTellsOfTheLastVerification(t *testing.T) {
 		}
 		r.copied.Exec(t, "DELETE FROM first")
 	}
+	r.verify("--table", "second").Want(0)
+	if status := r.cdc.OK("status", "-c", "shop", "--format", "json").Stdout; !strings.Contains(status, `"Equal":false`) {
+		t.Fatalf("an equal table hid the differences of another: %s", status)
+	}
 }
 
 // MySQL's catalog does not show what a user may not read.

@@ -95,6 +95,12 @@ func findEnds(c *capture.Capture, opts Options) (found ends, err error) {
 	return found, err
 }
 
+// wouldHideDifferences reports whether a run of only some tables follows one that found differences, perhaps in the others.
+func (r *run) wouldHideDifferences(summary capture.Verification) bool {
+	last, err := r.capture.LastVerification()
+	return summary.Partial && err == nil && last != nil && !last.Equal
+}
+
 // conclude stores the result and makes the exit status. A run that failed proves nothing equal, but its differences stand.
 func (r *run) conclude(failure error) error {
 	summary := capture.Verification{At: time.Now().UTC(), Partial: len(r.results) < len(r.covered) || failure != nil}
@@ -106,7 +112,7 @@ func (r *run) conclude(failure error) error {
 		differing += min(table.differences(), 1)
 	}
 	summary.Equal = differing == 0
-	if failure == nil || !summary.Equal {
+	if failure == nil && !r.wouldHideDifferences(summary) || !summary.Equal {
 		if err := r.capture.StoreVerification(summary); err != nil {
 			console.Warn("cdc status will not show this result: "+err.Error(), fault.HintsOf(err)...)
 		}
