@@ -51,12 +51,16 @@ func (f *filter) passes(table schema.Name) bool {
 
 // hides reports whether a column stays out: by its name, or since it had an excluded one.
 func (f *filter) hides(t *table, column string) bool {
+	return containsFold(t.Excluded, column) || f.excludes(t.name(), column)
+}
+
+func (f *filter) excludes(table schema.Name, column string) bool {
 	for _, excluded := range f.columns {
-		if containsFold(columnsOf(t.name(), excluded), column) {
+		if containsFold(columnsOf(table, excluded), column) {
 			return true
 		}
 	}
-	return containsFold(t.Excluded, column)
+	return false
 }
 
 // containsFold is for the names of columns, whose letter case the server ignores.

@@ -68,6 +68,9 @@ func (r *router) makeRoute(ctx context.Context, m *binlog.TableMap) (*route, err
 	}
 	if made.table == nil && ts.filter.passes(m.Name) && !r.unseen[m.Name] {
 		seen, err := r.catalog.look(ctx, m.Name)
+		if err == nil {
+			err = ts.checkStranger(ctx, r.catalog, m.Name, seen)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -61,9 +61,13 @@ func (s *settler) sweep(ctx context.Context) (done bool, err error) {
 	}
 	if done = ts.statements == statements; done {
 		for _, name := range slices.SortedFunc(maps.Keys(looks), compareNames) {
-			if ts.byName[name] == nil {
-				counts[ts.adopt(name, looks[name], newToCapture)] = 0
+			if ts.byName[name] != nil {
+				continue
 			}
+			if err := ts.checkStranger(ctx, s.catalog, name, looks[name]); err != nil {
+				return false, err
+			}
+			counts[ts.adopt(name, looks[name], newToCapture)] = 0
 		}
 		ts.replaceCascades(func(binlog.Cascade) bool { return true }, cascades)
 		ts.state.Opening = opened

@@ -33,6 +33,23 @@ func TestAnExcludedColumnStaysOutOfShadowTablesAndLaterOnes(t *testing.T) {
 	}
 }
 
+func TestAnExcludedColumnStaysOutOfATableThatWasRenamedOutsideTheLog(t *testing.T) {
+	for _, next := range []string{"DO 0", "INSERT INTO renamed VALUES (2, 'secret')"} {
+		t.Run(next, func(t *testing.T) {
+			onSharedServers(t, "CREATE TABLE t (id int PRIMARY KEY, ssn text); INSERT INTO t VALUES (1, 'secret')", func(t *testing.T, f *fixture) {
+				f.once("--mirror", "--exclude-column", "t.ssn")
+				f.alone("SET sql_log_bin = 0", "ALTER TABLE t CHANGE ssn tax text, RENAME TO renamed")
+				f.exec(next)
+				output := f.run().Want(2, ".renamed may be it under another name").Stdout
+				output += f.run("--exclude-column", "renamed.tax").Want(0).Stdout
+				if strings.Contains(output, "secret") || !strings.Contains(output, "upsert") {
+					t.Errorf("want the rows without the excluded column: %s", output)
+				}
+			})
+		})
+	}
+}
+
 // elsewhere makes a second database, with a chain of cascades from g to p, that the capture's user may not read.
 func (f *fixture) elsewhere() *dbtest.Database {
 	other := f.server.Database(f.t)
