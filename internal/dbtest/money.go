@@ -54,6 +54,6 @@ func NewMoneyPostgres(t testing.TB, settings ...string) *Postgres {
 	Must(t, err)
 	start := p.command(program, "-D", p.DataDir(), "-p", fmt.Sprint(p.Port))
 	start.Env = append(start.Env, "LOCPATH="+p.Dir)
-	Must(t, p.launch(start, p.Admin))
+	Must(t, p.launch(start, p.Admin.SQL.PingContext))
 	return p
 }

@@ -90,7 +90,9 @@ func SystemProgram(name, debianPackage string) (string, error) {
 }
 
 // Start starts a stopped server and waits until it takes connections.
-func (m *MySQLServer) Start() error { return m.launch(m.command(m.program, m.flags...), m.Admin) }
+func (m *MySQLServer) Start() error {
+	return m.launch(m.command(m.program, m.flags...), m.Admin.SQL.PingContext)
+}
 
 // Stop shuts the server down cleanly.
 func (m *MySQLServer) Stop() error { return m.halt(syscall.SIGTERM) }

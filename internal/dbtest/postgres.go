@@ -154,7 +154,7 @@ func (p *Postgres) Start() error {
 	if err != nil {
 		return err
 	}
-	return p.launch(p.command(program, "-D", p.DataDir(), "-p", strconv.Itoa(p.Port)), p.Admin)
+	return p.launch(p.command(program, "-D", p.DataDir(), "-p", strconv.Itoa(p.Port)), p.Admin.SQL.PingContext)
 }
 
 // Stop is a fast shutdown: it ends sessions, and waits for replication clients to catch up.

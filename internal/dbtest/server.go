@@ -19,7 +19,7 @@ import (
 // patience bounds a start or a stop; it is generous because tests share the machine.
 const patience = 2 * time.Minute
 
-// server is what PostgreSQL and MySQL have in common: a directory, a port and a process.
+// server is what all servers have in common: a directory, a port and a process.
 type server struct {
 	// Dir holds the data directory, the log and any certificates.
 	Dir string
@@ -106,8 +106,8 @@ func (s *server) run(program string, args ...string) error {
 	return nil
 }
 
-// launch starts the server and waits until admin, a database of its own, answers.
-func (s *server) launch(cmd *exec.Cmd, admin *Database) error {
+// launch starts the server and waits until ping succeeds.
+func (s *server) launch(cmd *exec.Cmd, ping func(context.Context) error) error {
 	log, err := os.OpenFile(filepath.Join(s.Dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s *server) launch(cmd *exec.Cmd, admin *Database) error {
 
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	for admin.SQL.PingContext(ctx) != nil {
+	for ping(ctx) != nil {
 		select {
 		case <-s.exited:
 			return fmt.Errorf("%s exited while starting:\n%s", cmd.Path, s.Log())

@@ -2,7 +2,6 @@ package verify_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -212,7 +211,7 @@ func TestRowsThatPagingWouldPassOverAreFound(t *testing.T) {
 func TestACopyThatDiffersWhollyIsCountedExactlyAndCopiedAgain(t *testing.T) {
 	t.Parallel()
 	rows := 60_000
-	if os.Getenv("CDC_TEST_ALL") != "" {
+	if dbtest.All() {
 		rows = 600_000
 	}
 	r := newRig(t, dbtest.SQLite.Database(t), dbtest.SQLite.Database(t))

@@ -2,7 +2,6 @@ package verify_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -40,7 +39,7 @@ func keepWriting(t *testing.T, db *dbtest.Database, statements ...string) {
 func TestLiveWritesMakeNoDifferenceAndHideNone(t *testing.T) {
 	t.Parallel()
 	runs := 2
-	if os.Getenv("CDC_TEST_ALL") != "" {
+	if dbtest.All() {
 		runs = 15
 	}
 	for _, route := range []struct {

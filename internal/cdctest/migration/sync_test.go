@@ -66,7 +66,7 @@ func eachMirror(t *testing.T, usual string, test func(*mirror, timing)) {
 	for i, from := range origins() {
 		for j, when := range timings {
 			name, destinations := from.name+"/"+when.name, dbtest.Engines()
-			if os.Getenv("CDC_TEST_ALL") == "" {
+			if !dbtest.All() {
 				if !regexp.MustCompile(usual).MatchString(name) {
 					continue
 				}

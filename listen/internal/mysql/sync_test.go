@@ -3,7 +3,6 @@ package mysql_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -58,7 +57,7 @@ func TestSixteenTablesWithForeignKeysMoveToPostgreSQLUnderWrites(t *testing.T) {
 		})
 		begun := f.cdc.Status("c", "--offline").Capture.Events
 		cdctest.Eventually(t, "changes and copies have come", func() bool { return f.cdc.Status("c", "--offline").Capture.Events > begun+2000 || !p.Running() })
-		if os.Getenv("CDC_TEST_ALL") != "" {
+		if dbtest.All() {
 			f.cdc.OK("verify", "-c", "c") // slow, as it waits for a fresh copy each time that it looks at a row again
 		}
 		stop()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -152,7 +151,7 @@ func (d dice) kinds(mariaDB bool) (kinds []kind) {
 
 func TestTheStreamASnapshotAndAPollAgreeOnEveryType(t *testing.T) {
 	seeds := uint64(3)
-	if os.Getenv("CDC_TEST_ALL") != "" {
+	if dbtest.All() {
 		seeds = 25
 	}
 	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
