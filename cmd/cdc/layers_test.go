@@ -19,7 +19,7 @@ var layers = []layer{
 	{"basics", "internal/fault internal/console internal/lines", "pure"},
 	{"disk", "journal internal/vfs poll/internal/ledger", "basics"},
 	{"events", "codec", "pure"},
-	{"formats", "internal/format", "events"},
+	{"formats", "internal/format", "events basics"},
 	{"batches", "internal/destination internal/batchline", "events basics"},
 	{"sql", "internal/sqldb internal/scan internal/catalog", "events basics"},
 	{"logs", "internal/pg internal/pgoutput internal/binlog", "sql"},

@@ -41,9 +41,14 @@ func NewPage(out io.Writer) *Page {
 	page := &Page{out: out}
 	if file, ok := out.(*os.File); ok && IsTerminal(file) {
 		page.width = widthOf(file)
-		page.colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		page.colour = ShowsColour(file)
 	}
 	return page
+}
+
+// ShowsColour reports whether the file is a terminal that can show colour, to a person who wants it.
+func ShowsColour(file *os.File) bool {
+	return IsTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
 func widthOf(terminal *os.File) int {

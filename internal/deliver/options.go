@@ -8,6 +8,7 @@ import (
 	"cdc/internal/console"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
+	"cdc/internal/format"
 )
 
 // Options are the delivery flags. A zero limit is no limit.
@@ -44,6 +45,8 @@ func (o Options) Check() error {
 		return fault.New(fault.Usage, "--auto-ack cannot go with --exec, which acknowledges a batch when its command exits 0").Hint("leave out --auto-ack")
 	case o.Exec == "" && (o.ExecTimeout != 0 || o.DeadLetter != ""):
 		return fault.New(fault.Usage, "--exec-timeout and --dead-letter need --exec")
+	case o.DeadLetter != "" && o.Format == format.Diff:
+		return fault.New(fault.Usage, "--dead-letter cannot go with --format diff, which cuts values, so the file could not stand for its batch").Hint("use --format rows")
 	case o.Narrow && o.DeadLetter == "":
 		return fault.New(fault.Usage, "--narrow needs --dead-letter")
 	case o.AutoAck && console.StdoutClosed():

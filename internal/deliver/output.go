@@ -11,6 +11,7 @@ import (
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/internal/format"
 )
 
 // lineGrace is how long an interrupted run waits for the reader to take the rest of a batch.
@@ -35,6 +36,7 @@ type output struct {
 func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) *output {
 	info, err := os.Stdout.Stat()
 	o := &output{printer: newPrinter(options.Format), isFile: err == nil && info.Mode().IsRegular()}
+	format.Colour(o.printer.format, console.ShowsColour(os.Stdout))
 	o.fail, o.overlaps = fail, o.isFile && options.AutoAck && options.Window == 0
 	if options.AutoAck {
 		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)

@@ -22,6 +22,7 @@ type Format interface {
 var formats = map[codec.Format]func() Format{
 	codec.Batch: func() Format { return &codec.Renderer{Format: codec.Batch} },
 	codec.Rows:  func() Format { return &codec.Renderer{Format: codec.Rows} },
+	Diff:        func() Format { return &diff{} },
 }
 
 // Names lists the formats.
