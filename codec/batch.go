@@ -30,7 +30,7 @@ func (b *batchFormat) open(dst []byte, heading Heading) []byte {
 
 func (b *batchFormat) append(dst []byte, change *Change) []byte {
 	if change.Place != b.place {
-		b.enter(&change.Place)
+		b.enter(change)
 	}
 	if !b.first {
 		dst = append(dst, ',')
@@ -57,11 +57,15 @@ func (b *batchFormat) append(dst []byte, change *Change) []byte {
 }
 
 func (b *batchFormat) appendPlace(dst []byte, change *Change) []byte {
-	if b.place.Streamed {
+	switch {
+	case !change.committed():
+		dst = append(dst, `,"TransactionId":null,"EventOrdinal":null`...)
+	case change.Message != nil:
+		dst = strconv.AppendUint(append(dst, `,"TransactionId":`...), uint64(b.place.Transaction.XID), 10)
+		dst = append(dst, `,"EventOrdinal":null`...)
+	default:
 		dst = strconv.AppendUint(append(dst, `,"TransactionId":`...), uint64(b.place.Transaction.XID), 10)
 		dst = strconv.AppendUint(append(dst, `,"EventOrdinal":`...), change.Ordinal, 10)
-	} else {
-		dst = append(dst, `,"TransactionId":null,"EventOrdinal":null`...)
 	}
 	dst = append(append(append(dst, `,"CommitTimestamp":`...), b.timestamp...), `,"Position":`...)
 	if b.place.Polled() {
@@ -70,7 +74,8 @@ func (b *batchFormat) appendPlace(dst []byte, change *Change) []byte {
 	return append(dst, b.position...)
 }
 
-func (b *batchFormat) enter(place *Place) {
+func (b *batchFormat) enter(change *Change) {
+	place := &change.Place
 	if origin := place.Origin; origin != b.place.Origin {
 		b.opening = jsontext.AppendString([]byte(`{"ContractVersion":1,"SourceType":`), []byte(origin.Type))
 		b.opening = jsontext.AppendString(append(b.opening, `,"SourceId":`...), []byte(origin.ID))
@@ -78,7 +83,7 @@ func (b *batchFormat) enter(place *Place) {
 		b.database = jsontext.AppendString([]byte(`","Database":`), []byte(origin.Database))
 	}
 	b.place = *place
-	b.timestamp = appendTimestamp(b.timestamp[:0], place)
+	b.timestamp = appendTimestamp(b.timestamp[:0], change)
 	b.position = appendLSN(append(b.position[:0], `{"CommitLsn":"`...), place.Transaction.CommitLSN)
 	b.position = append(appendLSN(append(b.position, `","EndLsn":"`...), place.EndLSN), '"')
 	if gtid := place.Transaction.GTID; gtid != "" {

@@ -15,6 +15,7 @@ const (
 	tagTransaction = 'X'
 	tagGTID        = 'G' // follows its transaction's record
 	tagRows        = 'R'
+	tagMessage     = 'M'
 
 	// An event's tag has the top bit, these flags, and the operation in its lowest three bits.
 	tagEvent     = 0x80
@@ -43,6 +44,14 @@ type Transaction struct {
 	CommittedAt int64 // in Unix microseconds
 	XID         uint32
 	GTID        string // MySQL's or MariaDB's; empty on PostgreSQL
+	PriorEnd    uint64 // on PostgreSQL, where the last transaction with a change ended, or else where capture began
+	Binlog      Binlog
+}
+
+// Binlog is where MySQL or MariaDB logged a transaction. It is zero on PostgreSQL.
+type Binlog struct {
+	File             string
+	ServerID, Thread uint32
 }
 
 // Builder packs events into frames.
@@ -54,6 +63,7 @@ type Builder struct {
 	lastIndex    uint64
 
 	records []byte
+	trail   trailWriter
 	events  int
 	frame   []byte
 
@@ -71,11 +81,13 @@ func NewBuilder(origin Origin) *Builder {
 	for _, text := range []string{origin.Type, origin.ID, origin.Database, origin.Publication, origin.CaptureUID} {
 		packed = appendSized(packed, text)
 	}
-	return &Builder{origin: appendSized(nil, packed), tables: map[*Table]uint64{}, open: -1}
+	return &Builder{origin: packed, tables: map[*Table]uint64{}, open: -1}
 }
 
 // Len returns how many events and bytes wait to be taken.
-func (b *Builder) Len() (events, bytes int) { return b.events, len(b.records) + len(b.descriptions) }
+func (b *Builder) Len() (events, bytes int) {
+	return b.events, len(b.records) + len(b.descriptions) + len(b.trail.data)
+}
 
 // Begin opens a transaction.
 func (b *Builder) Begin(tx Transaction) {
@@ -91,12 +103,20 @@ func (b *Builder) Begin(tx Transaction) {
 		b.records = appendSized(append(b.records, tagGTID), tx.GTID)
 	}
 	b.openingSize = len(b.records) - b.open
+	b.trail.begin(&tx)
 }
 
 // Add adds an event to the open transaction, and returns the transaction's size as stored in this frame.
 // The Ordinal of a notice is a number as for AddRow, so that it takes no place among the transaction's changes.
 func (b *Builder) Add(event *Event) int {
-	b.appendEvent(event, event.Ordinal)
+	if event.Operation == Message {
+		b.appendMessage(event)
+	} else {
+		b.appendEvent(event, event.Ordinal)
+	}
+	if !event.Operation.IsNotice() {
+		b.trail.add(event)
+	}
 	return len(b.records) - b.open
 }
 
@@ -118,6 +138,7 @@ func (b *Builder) Abort() {
 	if b.open >= 0 {
 		b.newer = b.newer[:b.newerBefore(b.open)]
 		b.records, b.events, b.open = b.records[:b.open], b.closedCount, -1
+		b.trail.abort()
 	}
 }
 
@@ -134,21 +155,28 @@ func (b *Builder) AddRow(event *Event, number, lsn uint64) {
 // Take returns a frame of all that is whole, and keeps the open transaction. The frame is valid until the next Take.
 func (b *Builder) Take() (frame []byte, events int) {
 	if b.open < 0 {
-		return b.take(len(b.records), b.events, nil)
+		frame, events = b.take(len(b.records), len(b.trail.data), b.events, nil)
+		b.trail.keep(nil)
+	} else {
+		frame, events = b.take(b.open, b.trail.open, b.closedCount, b.records[b.open:])
+		b.trail.keep(b.trail.data[b.trail.open:])
 	}
-	return b.take(b.open, b.closedCount, b.records[b.open:])
+	b.trail.resumed = b.trail.resumed && events == 0
+	return frame, events
 }
 
 // TakePart returns a frame of everything, with the first part of the open transaction, which goes on in the next.
 func (b *Builder) TakePart() (frame []byte, events int) {
-	frame, events = b.take(len(b.records), b.events, b.records[b.open:b.open+b.openingSize])
+	frame, events = b.take(len(b.records), len(b.trail.data), b.events, b.records[b.open:b.open+b.openingSize])
+	b.trail.keep(b.trail.data[b.trail.open:][:b.trail.openingSize])
+	b.trail.resumed, b.trail.last = true, b.trail.commitLSN
 	if b.openingSize > transactionSize {
 		b.newer = append(b.newer, transactionSize)
 	}
 	return frame, events
 }
 
-func (b *Builder) take(length, events int, kept []byte) ([]byte, int) {
+func (b *Builder) take(length, trailLength, events int, kept []byte) ([]byte, int) {
 	version, taken := byte(firstVersion), b.newerBefore(length)
 	if taken > 0 {
 		version = secondVersion
@@ -158,7 +186,7 @@ func (b *Builder) take(length, events int, kept []byte) ([]byte, int) {
 		b.newer[i] -= length
 	}
 
-	b.frame = append(append(shrunk(b.frame), version), b.origin...)
+	b.frame = b.trail.appendOrigin(append(shrunk(b.frame), version), b.origin, trailLength)
 	b.frame = binary.AppendUvarint(b.frame, uint64(len(b.tables)))
 	b.frame = append(append(b.frame, b.descriptions...), b.records[:length]...)
 
@@ -197,6 +225,12 @@ func (b *Builder) appendEvent(event *Event, ordinal uint64) {
 	if event.Operation == Schema {
 		b.records = appendSized(b.records, event.Description)
 	}
+	b.events++
+}
+
+func (b *Builder) appendMessage(event *Event) {
+	b.newer = append(b.newer, len(b.records))
+	b.records = event.Message.appendTo(binary.AppendUvarint(append(b.records, tagMessage), b.tableIndex(event.Table)))
 	b.events++
 }
 
@@ -239,11 +273,17 @@ func describe(table *Table) []byte {
 		dst = binary.AppendUvarint(appendSized(dst, column.Name), uint64(column.TypeID))
 		dst = append(binary.AppendUvarint(dst, uint64(column.BaseID)), flagIf(column.Array, 1))
 	}
-	for _, indexes := range [][]int{table.Key, table.Cursor} {
-		dst = binary.AppendUvarint(dst, uint64(len(indexes)))
-		for _, index := range indexes {
-			dst = binary.AppendUvarint(dst, uint64(index))
-		}
+	dst = appendIndexes(appendIndexes(dst, table.Key), table.Cursor)
+	if table.Declared != nil {
+		dst = table.Declared.appendTo(dst)
+	}
+	return dst
+}
+
+func appendIndexes(dst []byte, indexes []int) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(indexes)))
+	for _, index := range indexes {
+		dst = binary.AppendUvarint(dst, uint64(index))
 	}
 	return dst
 }

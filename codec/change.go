@@ -18,6 +18,9 @@ type Change struct {
 	Event // unless it is streamed, its Ordinal is its number in the capture
 	Place Place
 
+	// Opens and Closes mark the first and the last event that is stored of a transaction, which may be a notice.
+	Opens, Closes bool
+
 	idPrefix []byte
 }
 
@@ -37,6 +40,9 @@ func (p *Place) Polled() bool { return !p.Streamed && p.EndLSN == 0 }
 
 // AppendID appends the EventId, which needs no escape in JSON.
 func (c *Change) AppendID(dst []byte) []byte {
+	if c.Operation == Message { // it has no ordinal, so that the changes around it have the same ids with it as without
+		return strconv.AppendUint(append(append(dst, c.idPrefix...), 'm'), c.LSN, 16)
+	}
 	return strconv.AppendUint(append(dst, c.idPrefix...), c.Ordinal, 10)
 }
 
@@ -61,8 +67,10 @@ func (c *Change) Latest() []Value {
 
 // Reader reads frames as changes, without allocating for each. The zero value is ready.
 type Reader struct {
-	change Change
-	values []Value
+	change   Change
+	values   []Value
+	refilled []int
+	message  LogicalMessage
 
 	placed placing // what change.Place was worked out from
 	stream []byte  // the digest of change.Place.Origin
@@ -93,7 +101,16 @@ func (r *Reader) at(frame *Frame, index int, laterEnd uint64) *Change {
 	change.KeyOnly, change.Snapshot = entry.tag&flagKeyOnly != 0, entry.tag&flagSnapshot != 0
 	r.readContent(entry.tag, frame.data[entry.offset:])
 
-	if placed := (placing{&frame.groups[entry.group], laterEnd, change.Operation.IsNotice()}); placed != r.placed {
+	change.LSN, change.Row, change.Refilled = entry.lsn, 0, nil
+	if entry.trailLeft != 0 {
+		r.readTrail(frame.trail[len(frame.trail)-int(entry.trailLeft):])
+	}
+	group := &frame.groups[entry.group]
+	change.Opens = group.streamed && !group.resumed && (index == 0 || frame.events[index-1].group != entry.group)
+	_, ends := frame.Ends(index)
+	change.Closes = group.streamed && ends
+
+	if placed := (placing{group, laterEnd, change.Operation.IsNotice()}); placed != r.placed {
 		r.enter(frame.origin, placed)
 	}
 	return change
@@ -111,7 +128,7 @@ func (r *Reader) enter(origin *Origin, placed placing) {
 // release lets go of the frame last read.
 func (r *Reader) release() {
 	clear(r.values)
-	r.change.Description, r.placed = nil, placing{}
+	r.change.Description, r.message, r.placed = nil, LogicalMessage{}, placing{}
 }
 
 func (r *Reader) readContent(tag byte, data []byte) {
@@ -120,7 +137,11 @@ func (r *Reader) readContent(tag byte, data []byte) {
 	if len(r.values) <= 2*width { // one more, so that a row without columns is not nil
 		r.values = make([]Value, 2*width+1)
 	}
-	change.Before, change.After, change.Description = nil, nil, nil
+	change.Before, change.After, change.Description, change.Message = nil, nil, nil, nil
+	if tag == 0 {
+		r.message = in.message()
+		change.Operation, change.Message = Message, &r.message
+	}
 	if tag&flagBefore != 0 {
 		change.Before = in.row(r.values[:width])
 	}

@@ -111,6 +111,7 @@ func wantJSONLines(t *testing.T, output []byte) {
 func FuzzFrame(f *testing.F) {
 	f.Add(streamed(keyChange, Event{Table: orders, Operation: Truncate}))
 	f.Add(streamed(described, keyChange))
+	f.Add(streamed(message(9, "paid", true), Event{Table: declaredOrders, Operation: Update, After: keyChange.After, LSN: 7, Refilled: []int{2}}))
 	f.Add(polled(Event{Table: orders, Operation: Upsert, After: keyChange.Before}))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		for _, format := range []Format{Batch, Rows} {

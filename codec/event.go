@@ -19,6 +19,8 @@ type Table struct {
 	Columns []Column
 	Key     []int // indexes into Columns; empty for a table without a key
 	Cursor  []int // the index of a polled table's cursor; empty if there is none
+
+	Declared *Declaration // nil if the table is polled, or the first release stored it
 }
 
 // Column describes one value of a row.
@@ -60,13 +62,15 @@ const (
 	Schema    // the table's description
 	CopyBegin // its rows follow, among live changes
 	CopyEnd   // a row that was neither copied nor written since CopyBegin no longer exists
+
+	Message // of pg_logical_emit_message; its Table has no name and no columns. Only a capture with --messages has them.
 )
 
 // IsNotice reports whether the operation tells of a table, and changes no row by itself.
-func (o Operation) IsNotice() bool { return o >= Schema }
+func (o Operation) IsNotice() bool { return o >= Schema && o <= CopyEnd }
 
 func (o Operation) String() string {
-	return [...]string{"insert", "update", "delete", "upsert", "truncate", "schema", "copy-begin", "copy-end"}[o]
+	return [...]string{"insert", "update", "delete", "upsert", "truncate", "schema", "copy-begin", "copy-end", "message"}[o]
 }
 
 // Event is one change. Before and After are nil, or hold a value for every column of Table.
@@ -77,14 +81,23 @@ type Event struct {
 	After     []Value
 	KeyOnly   bool   // of Before, only the key (and a polled row's cursor) means anything
 	Snapshot  bool   // a row of a first copy
-	Ordinal   uint64 // the place in its transaction; unused for polled and copied rows
+	Ordinal   uint64 // the place in its transaction; unused for messages, and for polled and copied rows
 
-	Description []byte // of a Schema event: a JSON object on one line
+	// These are zero outside a transaction, and for a notice.
+	LSN      uint64 // the change's own; on MySQL, where its event starts in the transaction's Binlog.File
+	Row      uint32 // on MySQL, its place among the rows of that event
+	Refilled []int  // the columns of After that the server sent as unchanged, and that were taken from Before
+
+	Description []byte          // of a Schema event: a JSON object on one line
+	Message     *LogicalMessage // of a Message event
 }
 
 // Size is the event's row data in bytes.
 func (e *Event) Size() int {
 	size := len(e.Description)
+	if e.Message != nil {
+		size += len(e.Message.Content)
+	}
 	for i := range e.Before {
 		size += len(e.Before[i].Text)
 	}

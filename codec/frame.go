@@ -23,6 +23,7 @@ type Frame struct {
 	groups []group
 	events []entry
 	data   []byte
+	trail  []byte
 }
 
 // group is a transaction, or a run of polled or copied rows.
@@ -31,6 +32,7 @@ type group struct {
 	endLSN   uint64
 	streamed bool
 	large    bool
+	resumed  bool // it began in an earlier frame
 }
 
 // entry locates an event. It holds no pointer, so the collector passes over the many that a frame has.
@@ -40,7 +42,10 @@ type entry struct {
 	size   uint32
 	group  uint32
 	table  uint32
-	tag    byte
+	tag    byte // zero for a message
+
+	trailLeft uint32 // how much of the trail is left where it says more of the event than its LSN; else zero
+	lsn       uint64
 }
 
 // Len returns the number of events.
@@ -87,15 +92,20 @@ func (d *Decoder) Decode(data []byte) (*Frame, error) {
 		return nil, fmt.Errorf("%w: it has format version %d, and this cdc reads up to version %d", ErrNewerFrame, data[0], secondVersion)
 	}
 	in := scanner{rest: data[1:]}
-	frame := &Frame{origin: cached(&d.origins, &in, parseOrigin), data: data}
+	origin, trailData := splitOrigin(&in)
+	frame := &Frame{origin: cached(&d.origins, origin, &in, parseOrigin), data: data, trail: trailData}
+	trail := newTrailReader(trailData)
 	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
-		frame.tables = append(frame.tables, cached(&d.tables, &in, parseTable))
+		frame.tables = append(frame.tables, cached(&d.tables, in.sized(), &in, parseTable))
 	}
 	var nextRow uint64
 	for len(in.rest) > 0 {
 		switch tag := in.rest[0]; {
 		case tag == tagTransaction:
 			frame.groups = append(frame.groups, parseTransaction(&in))
+			trail.begin(&frame.groups[len(frame.groups)-1])
+		case tag == tagMessage && data[0] >= secondVersion && len(frame.groups) > 0 && frame.groups[len(frame.groups)-1].streamed:
+			frame.parseMessage(&in, &trail)
 		case tag == tagGTID && data[0] >= secondVersion && len(frame.groups) > 0:
 			in.take(1)
 			frame.groups[len(frame.groups)-1].GTID = string(in.sized())
@@ -104,21 +114,31 @@ func (d *Decoder) Decode(data []byte) (*Frame, error) {
 			nextRow = in.uvarint()
 			frame.groups = append(frame.groups, group{endLSN: in.uvarint()})
 		case tag&tagEvent != 0 && (!Operation(tag&operationBit).IsNotice() || data[0] >= secondVersion) && len(frame.groups) > 0:
-			frame.parseEvent(&in, nextRow)
+			frame.parseEvent(&in, &trail, nextRow)
 			nextRow++
 		default:
 			in.fail()
 		}
 	}
-	if in.bad {
+	if in.bad || trail.bad {
 		return nil, errMalformed
 	}
 	return frame, nil
 }
 
-// cached parses a sized description, unless it has been seen lately.
-func cached[T any](cache *map[string]*T, in *scanner, parse func(*scanner) *T) *T {
-	description := in.sized()
+// splitOrigin reads a frame's origin, and parts what many frames share from the trail.
+func splitOrigin(in *scanner) (origin, trail []byte) {
+	const texts = 5
+	origin = in.sized()
+	inner := scanner{rest: origin}
+	for range texts {
+		inner.sized()
+	}
+	return origin[:len(origin)-len(inner.rest)], inner.rest
+}
+
+// cached parses a description that was read from in, unless it has been seen lately.
+func cached[T any](cache *map[string]*T, description []byte, in *scanner, parse func(*scanner) *T) *T {
 	if known := (*cache)[string(description)]; known != nil {
 		return known
 	}
@@ -145,10 +165,9 @@ func parseTable(in *scanner) *Table {
 	for count := in.below(len(in.rest)); count > 0 && !in.bad; count-- {
 		table.Columns = append(table.Columns, Column{string(in.sized()), uint32(in.uvarint()), uint32(in.uvarint()), in.uvarint() != 0})
 	}
-	for _, indexes := range []*[]int{&table.Key, &table.Cursor} {
-		for count := in.below(len(table.Columns) + 1); count > 0 && !in.bad; count-- {
-			*indexes = append(*indexes, in.below(len(table.Columns)))
-		}
+	table.Key, table.Cursor = in.indexes(nil, len(table.Columns)), in.indexes(nil, len(table.Columns))
+	if len(in.rest) > 0 {
+		table.Declared = parseDeclaration(in, len(table.Columns))
 	}
 	return table
 }
@@ -159,17 +178,28 @@ func parseTransaction(in *scanner) group {
 		return group{}
 	}
 	order := binary.LittleEndian
-	tx := Transaction{order.Uint64(record[1:]), int64(order.Uint64(record[offsetEndLSN+8:])), order.Uint32(record[offsetEndLSN+16:]), ""}
-	return group{tx, order.Uint64(record[offsetEndLSN:]), true, record[offsetLarge] != 0}
+	tx := Transaction{CommitLSN: order.Uint64(record[1:]), CommittedAt: int64(order.Uint64(record[offsetEndLSN+8:])), XID: order.Uint32(record[offsetEndLSN+16:])}
+	return group{Transaction: tx, endLSN: order.Uint64(record[offsetEndLSN:]), streamed: true, large: record[offsetLarge] != 0}
 }
 
-func (f *Frame) parseEvent(in *scanner, row uint64) {
+func (f *Frame) parseMessage(in *scanner, trail *trailReader) {
+	in.take(1)
+	event := entry{table: uint32(in.below(len(f.tables))), group: uint32(len(f.groups) - 1)}
+	event.offset = uint32(len(f.data) - len(in.rest))
+	event.size = uint32(len(in.message().Content))
+	trail.locate(&event, 0)
+	f.events = append(f.events, event)
+}
+
+func (f *Frame) parseEvent(in *scanner, trail *trailReader, row uint64) {
 	event := entry{tag: in.take(1)[0], table: uint32(in.below(len(f.tables))), number: in.uvarint(), group: uint32(len(f.groups) - 1)}
 	if in.bad {
 		return
 	}
 	if !f.groups[event.group].streamed {
 		event.number = row
+	} else if !Operation(event.tag & operationBit).IsNotice() {
+		trail.locate(&event, len(f.tables[event.table].Columns))
 	}
 	event.offset = uint32(len(f.data) - len(in.rest))
 	for _, flag := range [...]byte{flagBefore, flagAfter} {

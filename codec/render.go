@@ -62,11 +62,11 @@ func (r *Renderer) Close(dst []byte) []byte {
 }
 
 // appendTimestamp gives the commit time as JSON.
-func appendTimestamp(dst []byte, place *Place) []byte {
-	if !place.Streamed {
+func appendTimestamp(dst []byte, change *Change) []byte {
+	if !change.committed() {
 		return append(dst, "null"...)
 	}
-	dst = time.UnixMicro(place.Transaction.CommittedAt).UTC().AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000")
+	dst = time.UnixMicro(change.Place.Transaction.CommittedAt).UTC().AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000")
 	return append(dst, `Z"`...)
 }
 
@@ -86,6 +86,9 @@ func appendLSN(dst []byte, lsn uint64) []byte {
 func closeEvent(dst []byte, change *Change) []byte {
 	if change.Description != nil {
 		dst = append(append(dst, `,"Description":`...), change.Description...)
+	}
+	if change.Message != nil {
+		dst = change.Message.appendJSON(append(dst, `,"Message":`...))
 	}
 	if change.Snapshot {
 		dst = append(dst, `,"Snapshot":true`...)

@@ -15,7 +15,7 @@ type rowsFormat struct {
 
 func (r *rowsFormat) append(dst []byte, change *Change) []byte {
 	if change.Place != r.place {
-		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], &change.Place)
+		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], change)
 	}
 	table := r.layouts.of(change.Table)
 	dst = change.AppendID(append(dst, `{"EventId":"`...))

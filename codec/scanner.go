@@ -25,6 +25,19 @@ func (s *scanner) uvarint() uint64 {
 	return number
 }
 
+func (s *scanner) varint() int64 {
+	folded := s.uvarint()
+	return int64(folded>>1) ^ -int64(folded&1)
+}
+
+// indexes appends a list of columns, of a table that has width of them.
+func (s *scanner) indexes(dst []int, width int) []int {
+	for count := s.below(width + 1); count > 0 && !s.bad; count-- {
+		dst = append(dst, s.below(width))
+	}
+	return dst
+}
+
 // below reads a count or an index, and bounds it before it is trusted.
 func (s *scanner) below(limit int) int {
 	number := s.uvarint()
