@@ -46,8 +46,19 @@ func (j *Journal) Slowest() (Progress, error) {
 }
 
 // AddConsumer makes a consumer, unless it exists, and returns its progress.
-// A new one starts at the oldest whole transaction kept or, with atHead, past everything.
+// A new one starts at the oldest whole transaction that is not merely retained or, with atHead, past everything.
 func (j *Journal) AddConsumer(name string, atHead bool) (progress Progress, added bool, err error) {
+	return j.AddConsumerAt(name, func(head Head) (Point, error) {
+		if atHead {
+			return head.End, nil
+		}
+		return j.oldestTransaction()
+	})
+}
+
+// AddConsumerAt is AddConsumer for one that starts where find says, which must be between two transactions.
+// Nothing is trimmed while find runs.
+func (j *Journal) AddConsumerAt(name string, find func(Head) (Point, error)) (progress Progress, added bool, err error) {
 	if progress, err = j.Progress(name); !errors.Is(err, ErrNoConsumer) {
 		// Whoever made it may have been killed short of this sync.
 		return progress, false, errors.Join(err, j.fs.SyncDir(j.path("consumers")))
@@ -64,9 +75,9 @@ func (j *Journal) AddConsumer(name string, atHead bool) (progress Progress, adde
 		return progress, false, err
 	}
 	head, err := j.Head()
-	progress = Progress{CreatedAt: time.Now().UnixMicro(), Nonce: rand.Uint32(), End: head.End}
-	if err == nil && !atHead {
-		progress.End, err = j.oldestTransaction()
+	progress = Progress{CreatedAt: time.Now().UnixMicro(), Nonce: rand.Uint32()}
+	if err == nil {
+		progress.End, err = find(head)
 	}
 	if err != nil {
 		return progress, false, err

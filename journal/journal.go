@@ -20,6 +20,7 @@ import (
 	"hash/crc32"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"cdc/internal/fault"
 	"cdc/internal/vfs"
@@ -78,6 +79,8 @@ type Journal struct {
 	dir          string
 	segmentSize  int64
 	ringCapacity uint64
+	retention    func() (Retention, error) // nil for none
+	trimDue      atomic.Int64              // while segments are retained, the offset at which an acknowledgement can next free one
 
 	mu      sync.Mutex
 	written *Head         // the head, while this process is the writer

@@ -121,5 +121,8 @@ func (j *Journal) advance(consumer string, move func(*Progress, *ring) error) (e
 		return err
 	}
 	j.announce(func() { j.synced[path] = acked.generation })
+	if progress.End.Offset <= j.trimDue.Load() {
+		return nil // a trim lists every segment, and there may be a great many
+	}
 	return j.Trim()
 }

@@ -7,7 +7,7 @@ import (
 	"cdc/internal/vfs"
 )
 
-// Trim deletes the segments that every consumer has acknowledged. The one being written stays.
+// Trim deletes the segments that every consumer has acknowledged, but for those that the Retention keeps. The one being written stays.
 func (j *Journal) Trim() (err error) {
 	lock, err := j.fs.Lock(j.path("trim.lock"), false)
 	if errors.Is(err, vfs.ErrLocked) {
@@ -16,7 +16,22 @@ func (j *Journal) Trim() (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
+	return errors.Join(j.trim(j.expired), lock.Close())
+}
+
+func (j *Journal) underTrimLock(work func() error) error {
+	lock, err := j.fs.Lock(j.path("trim.lock"), true)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(), lock.Close())
+}
+
+// removalRule says how many of the oldest segments go, of the first spent, which are acknowledged.
+type removalRule func(bases []int64, spent int, acknowledged int64) (int, error)
+
+// trim moves the tail up to the slowest consumer's segment, and removes what the rule lets go before it.
+func (j *Journal) trim(rule removalRule) error {
 	slowest, err := j.Slowest()
 	if errors.Is(err, ErrDamaged) {
 		return nil // that consumer reports it, and all is kept for it meanwhile
@@ -29,13 +44,21 @@ func (j *Journal) Trim() (err error) {
 		return err
 	}
 	// The segment of the last byte acknowledged stays: the next one may yet be rolled back.
-	if kept := segmentOf(bases, slowest.End.Offset-1); kept > 0 {
-		return j.trimTo(bases[kept], bases[:kept])
+	spent := segmentOf(bases, slowest.End.Offset-1)
+	if spent <= 0 {
+		return nil
 	}
-	return nil
+	removed, err := rule(bases, spent, slowest.End.Offset)
+	if err != nil {
+		return err
+	}
+	if removed < spent {
+		j.trimDue.Store(bases[spent] + j.segmentSize)
+	}
+	return j.trimTo(bases[spent], bases[:removed])
 }
 
-// trimTo stores where the journal now begins before it removes anything, so that a segment
+// trimTo stores where a new consumer now begins before it removes anything, so that a segment
 // that is missing after that point is known for damage.
 func (j *Journal) trimTo(offset int64, bases []int64) error {
 	path := j.path("tail")
@@ -64,10 +87,10 @@ func (j *Journal) removeSegments(bases []int64) error {
 }
 
 // Purge is a Trim that keeps nothing acknowledged for a late consumer and, with no consumer, nothing at all.
-// There must be no writer.
-func (j *Journal) Purge() error { return j.purge(true) }
+// What the Retention keeps stays on disk. There must be no writer.
+func (j *Journal) Purge() error { return j.purge(true, j.expired) }
 
-func (j *Journal) purge(evenUnread bool) (err error) {
+func (j *Journal) purge(evenUnread bool, rule removalRule) (err error) {
 	lock, err := j.fs.Lock(j.path("trim.lock"), true)
 	if err != nil {
 		return err
@@ -91,10 +114,15 @@ func (j *Journal) purge(evenUnread bool) (err error) {
 	if err := errors.Join(err, listing); err != nil {
 		return err
 	}
+	spent := len(bases)
 	if slowest.End != end {
-		bases = bases[:max(0, segmentOf(bases, slowest.End.Offset))]
+		spent = max(0, segmentOf(bases, slowest.End.Offset))
 	}
-	return j.trimTo(slowest.End.Offset, bases)
+	removed, err := rule(bases, spent, slowest.End.Offset)
+	if err != nil {
+		return err
+	}
+	return j.trimTo(slowest.End.Offset, bases[:removed])
 }
 
 // Reclaim makes room on a full disk: it removes the last segment too, if every consumer is past it,
@@ -108,7 +136,7 @@ func (j *Journal) Reclaim() (freed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err := j.purge(false); err != nil {
+	if err := j.purge(false, func(_ []int64, spent int, _ int64) (int, error) { return spent, nil }); err != nil {
 		return false, err
 	}
 	after, err := j.segments()
@@ -116,16 +144,14 @@ func (j *Journal) Reclaim() (freed bool, err error) {
 }
 
 // VerifyTail returns the damage that would keep a new consumer from starting.
-func (j *Journal) VerifyTail() (err error) {
-	lock, err := j.fs.Lock(j.path("trim.lock"), true)
-	if err != nil {
+func (j *Journal) VerifyTail() error {
+	return j.underTrimLock(func() error {
+		_, err := j.oldestTransaction()
 		return err
-	}
-	_, err = j.oldestTransaction()
-	return errors.Join(err, lock.Close())
+	})
 }
 
-// oldestTransaction finds the start of the oldest whole transaction kept.
+// oldestTransaction finds the start of the oldest whole transaction from the tail on.
 func (j *Journal) oldestTransaction() (start Point, err error) {
 	head, err := j.Head()
 	if err != nil {

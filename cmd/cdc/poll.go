@@ -26,6 +26,7 @@ func pollCommand() *cli.Command {
 		&cli.StringSliceFlag{Name: "include-column", Usage: "stop excluding `COLUMN`"},
 		&cli.StringFlag{Name: "from", Usage: "on a new capture, skip the copy and start at `POSITION`, or now", Destination: &settings.From},
 		switchFlag("mirror", "keep a copy right: also send schema events, hard deletes, and a fresh copy after a migration", &settings.Mirror),
+		retainFlag(settings),
 	}
 	return &cli.Command{
 		Name:  "poll",

@@ -49,7 +49,7 @@ remembers these flags, but no password, so later runs need only -c.
 		}, slotFlags, []cli.Flag{
 			switchFlag("poll", "use SELECT alone, in place of the source's log", &polls),
 		}, pollFlags, []cli.Flag{
-			maxBacklogFlag(&settings.MaxBacklog), retryForFlag(&options.RetryFor),
+			maxBacklogFlag(&settings.MaxBacklog), retainFlag(settings), retryForFlag(&options.RetryFor),
 		}),
 		Action: func(c *cli.Context) (err error) {
 			settings.Tables, settings.Map = withoutEmpty(c.StringSlice("table")), withoutEmpty(c.StringSlice("map"))

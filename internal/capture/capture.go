@@ -66,7 +66,9 @@ func locate(dir, name string) (*Capture, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, name)
-	return &Capture{Name: name, Path: path, Journal: journal.Open(vfs.Disk, path)}, CheckName("capture", name)
+	c := &Capture{Name: name, Path: path, Journal: journal.Open(vfs.Disk, path)}
+	c.Journal.Retain(c.retention)
+	return c, CheckName("capture", name)
 }
 
 // Open opens a capture that exists. It takes no lock and changes nothing.

@@ -28,14 +28,22 @@ func (c *Capture) AddConsumer(name string) (journal.Progress, error) {
 		return progress, err
 	}
 	all, err := c.Journal.Consumers()
-	drop := "if that is a mistake: " + c.Command("reset") + " --drop-consumer " + name + " --yes"
+	drop := "if that is a mistake: " + c.DropConsumerCommand(name)
 	switch {
+	case progress.End.Event > 0 && c.Config.Settings.Retains():
+		console.Warn(fmt.Sprintf("consumer %s is new, and starts near the slowest one: it does not get %d earlier events", name, progress.End.Event),
+			drop, "to start one among the retained changes: "+c.Command("read")+" --consumer NAME --from TIME")
 	case progress.End.Event > 0:
 		console.Warn(fmt.Sprintf("consumer %s is new, and starts at the oldest transaction kept: %d earlier events were trimmed", name, progress.End.Event), drop)
 	case name != DefaultConsumer || len(all) > 1:
 		console.Note(fmt.Sprintf("consumer %s is new, and from now on the journal keeps every event until it has acknowledged it", name), drop)
 	}
 	return progress, err
+}
+
+// DropConsumerCommand returns the command that forgets a consumer.
+func (c *Capture) DropConsumerCommand(name string) string {
+	return c.Command("reset") + " --drop-consumer " + name + " --yes"
 }
 
 // CheckNotSyncs refuses the consumer of cdc sync to other commands: what they acknowledged, its destination would never get.

@@ -34,7 +34,7 @@ type Recorder struct {
 	builder *codec.Builder
 	lsn     uint64 // all before it has been added
 	large   bool   // the open transaction may span frames
-	acked   int64  // the slowest consumer's offset, as last read
+	acked   int64  // where the backlog starts, as last read
 }
 
 // NewRecorder begins an attempt. ready is called when the source has passed validation.
@@ -215,7 +215,7 @@ func (r *Recorder) Full() (bool, error) {
 		return false, nil
 	}
 	slowest, err := r.Capture.Journal.Slowest()
-	r.acked = slowest.End.Offset
+	r.acked = r.Capture.Journal.BacklogStart(slowest)
 	return end-r.acked >= r.Runner.MaxBacklog(), err
 }
 

@@ -42,6 +42,10 @@ type Settings struct {
 	ExcludeColumns []string `json:",omitempty" flag:"exclude-column"`
 	MaxBacklog     int64    `flag:"max-backlog"`
 
+	// At most one of these is set.
+	RetainFor  Duration `json:",omitempty" flag:"retain" since:"2"`
+	RetainSize int64    `json:",omitempty" flag:"retain" since:"2"`
+
 	Mirror          bool `json:",omitempty" flag:"mirror" since:"2"`
 	Setup           bool `json:",omitempty" flag:"setup" since:"2"`
 	MadeSlot        bool `json:",omitempty" since:"2"` // by --setup, so cdc drop removes it

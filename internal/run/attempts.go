@@ -131,7 +131,7 @@ func (s *session) pause(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		backlog := s.head().End.Offset - slowest.End.Offset
+		backlog := s.head().End.Offset - s.runner.Journal.BacklogStart(slowest)
 		if backlog >= limit {
 			fullAt = time.Now()
 		}

@@ -17,12 +17,16 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// makeRoom follows an attempt that filled the disk. The journal keeps its last segment even when all of it is
-// acknowledged, and on a small disk that segment can take all the room there is.
+// makeRoom follows an attempt that filled the disk. Retained changes go first. Then, the journal keeps its last segment
+// even when all of it is acknowledged, and on a small disk that segment can take all the room there is.
 // It returns cause when another attempt would get no further.
 func (s *session) makeRoom(ctx context.Context, cause error, progressed bool) error {
 	if !s.runner.Exists() {
 		return cause
+	}
+	if freed, err := s.runner.Journal.GiveWay(); freed && err == nil && s.runner.Settings().Retains() {
+		s.warnOfGivingWay()
+		return nil
 	}
 	wasCramped := s.runner.MaxBacklog() <= crampedBacklog
 	s.setReady()

@@ -97,3 +97,23 @@ func TestAFullDiskIsFreedOfWhatIsAcknowledged(t *testing.T) {
 		t.Fatal("a row that is larger than the disk:", err)
 	}
 }
+
+func TestRetainedChangesGiveWayOnAFullDisk(t *testing.T) {
+	defer func(disk vfs.FS) { vfs.Disk = disk }(vfs.Disk)
+	vfs.Disk = smallDisk{vfs.Disk, 22 << 20}
+	dir := t.TempDir()
+	options := Options{
+		Request: capture.Request{
+			Dir: dir, Name: "c", Command: capture.Poll, Settings: capture.Settings{MaxBacklog: 2 << 20, RetainSize: 1 << 30}, Given: func(string) bool { return false },
+		},
+		Delivery: deliver.Options{Consumer: "default", Format: codec.Rows, Once: true, Exec: "cat > /dev/null", BatchEvents: 1000, BatchBytes: 4 << 20},
+	}
+	if err := Capture(t.Context(), options, backlog{rows: 270, width: 100 << 10}); err != nil {
+		t.Fatal(err)
+	}
+	// Half of what was retained has made room, and the other half is still there.
+	segments, _ := os.ReadDir(filepath.Join(dir, "c", "log"))
+	if len(segments) < 4 || strings.Trim(segments[0].Name(), "0") == ".seg" {
+		t.Fatal(segments)
+	}
+}

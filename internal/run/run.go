@@ -67,8 +67,9 @@ func Capture(ctx context.Context, options Options, source capture.Source) (err e
 	s := &session{options: options, runner: runner, source: source, delivery: deliver.New(runner.Capture, options.Delivery), ready: make(chan struct{})}
 	s.setReady = sync.OnceFunc(func() { close(s.ready) })
 
-	stopReporting := s.startReporting()
+	stopReporting, stopExpiring := s.startReporting(), s.startExpiring()
 	sourceErr, deliveryErr := s.captureAndDeliver(ctx)
+	stopExpiring()
 	stopReporting()
 
 	err = s.outcome(ctx, sourceErr, deliveryErr)
