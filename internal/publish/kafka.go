@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/goccy/go-json"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"cdc/codec"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
@@ -91,22 +89,22 @@ func (b *kafkaBroker) close() { b.client.Close() }
 
 func (b *kafkaBroker) send(ctx context.Context, messages []message) error {
 	// Every record is checked before any is sent, so that none overtakes one that cannot go.
-	var records []*kgo.Record
-	var origins []message
-	for _, m := range messages {
-		own, err := b.records(ctx, m)
-		if err != nil {
+	records := make([]*kgo.Record, 0, len(messages))
+	origins := make([]*message, 0, len(messages))
+	for i := range messages {
+		var err error
+		if records, err = b.appendRecords(ctx, records, messages[i]); err != nil {
 			return err
 		}
-		for _, record := range own {
-			records, origins = append(records, record), append(origins, m)
+		for len(origins) < len(records) {
+			origins = append(origins, &messages[i])
 		}
 	}
 	return b.produce(ctx, records, origins)
 }
 
 // produce waits for every record's answer. The client retries by itself, for as long as this waits.
-func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origins []message) error {
+func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origins []*message) error {
 	interrupted := ctx.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -134,7 +132,7 @@ func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origin
 			if errors.Is(err, context.Canceled) {
 				canceled = err // a later answer may hold the cause
 			} else if err != nil {
-				return b.refusal(origins[i], err)
+				return b.refusal(*origins[i], err)
 			}
 			silence.Reset(b.patience + answerTimeout) // a slow broker is not a silent one
 		case <-interrupted:
@@ -155,11 +153,10 @@ func (b *kafkaBroker) refusal(m message, answer error) error {
 	return m.rejected(answer)
 }
 
-// records returns one record for each partition that holds earlier or later changes of the event's rows.
-func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, error) {
-	everywhere := m.concernsEveryRow()
+// appendRecords appends one record for each partition that the message goes to.
+func (b *kafkaBroker) appendRecords(ctx context.Context, dst []*kgo.Record, m message) ([]*kgo.Record, error) {
 	var partitions int
-	if !b.limits.known(m.subject) || everywhere {
+	if !b.limits.known(m.subject) || m.concernsEveryRow {
 		if err := destination.Retry(ctx, b.patience, func() (err error) {
 			if partitions, err = b.countPartitions(ctx, m); err != nil {
 				return err
@@ -169,53 +166,28 @@ func (b *kafkaBroker) records(ctx context.Context, m message) ([]*kgo.Record, er
 			return nil, err
 		}
 	}
-	var records []*kgo.Record
-	add := func(key destination.Row, partition int) {
-		records = append(records, &kgo.Record{
-			Topic: m.subject, Partition: int32(partition), Key: recordKey(m.event.Table, key), Value: m.event.JSON,
-			Headers: []kgo.RecordHeader{{Key: "EventId", Value: m.event.ID}},
-		})
+	if err := b.limits.check(m); err != nil {
+		return nil, err
+	}
+	headers := make([]kgo.RecordHeader, 0, len(m.headers)+1)
+	for _, h := range m.headers {
+		headers = append(headers, kgo.RecordHeader{Key: h.name, Value: h.value})
+	}
+	headers = append(headers, kgo.RecordHeader{Key: "EventId", Value: m.event.ID})
+	add := func(partition int) {
+		dst = append(dst, &kgo.Record{Topic: m.subject, Partition: int32(partition), Key: m.key, Value: m.value, Headers: headers})
 	}
 	switch {
-	case everywhere:
+	case m.concernsEveryRow:
 		for partition := range partitions {
-			add(destination.Row{}, partition)
+			add(partition)
 		}
-	case m.event.ChangesKey():
-		add(m.event.KeyBefore, byKey)
-		add(m.event.KeyAfter, byKey)
+	case m.key == nil:
+		add(0) // spread over the partitions, they would lose their order
 	default:
-		add(m.event.Key(), byKey)
+		add(byKey)
 	}
-	for _, record := range records {
-		if err := b.limits.check(m, record); err != nil {
-			return nil, err
-		}
-	}
-	return records, nil
-}
-
-// recordKey is the row's key as a JSON object of texts, or the table's name as a JSON string where there is none.
-func recordKey(table *destination.Table, key destination.Row) []byte {
-	if !key.Exists() {
-		return appendString(nil, table.String())
-	}
-	object := []byte{'{'}
-	for i, value := range key.Values {
-		object = append(appendString(object, key.Shape.Columns[i].Name), ':')
-		if value.State == codec.Present {
-			object = append(appendString(object, string(value.Text)), ',')
-		} else {
-			object = append(object, "null,"...)
-		}
-	}
-	object[len(object)-1] = '}'
-	return object
-}
-
-func appendString(dst []byte, text string) []byte {
-	quoted, _ := json.MarshalWithOption(text, json.DisableHTMLEscape()) // a string always encodes
-	return append(dst, quoted...)
+	return dst, nil
 }
 
 // countPartitions asks for a topic's number of partitions. It never creates the topic.

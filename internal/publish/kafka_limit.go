@@ -108,9 +108,9 @@ func readLimit(ctx context.Context, client *kgo.Client, topic string) (int, erro
 	return 0, errors.New("the broker does not tell it")
 }
 
-// check refuses a record that is too large for its topic.
-func (l *messageLimits) check(m message, record *kgo.Record) error {
-	size := len(record.Key) + len(record.Value) + len(m.event.ID) + recordOverhead
+// check refuses a message that is too large for its topic.
+func (l *messageLimits) check(m message) error {
+	size := m.size() + recordOverhead
 	limit := l.of(m.subject)
 	if size <= limit.bytes {
 		return nil

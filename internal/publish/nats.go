@@ -119,8 +119,8 @@ func (b *natsBroker) sendRest(ctx context.Context) error {
 	clear(b.lastOfRow)
 	afterBarrier := 0
 	for i, m := range b.messages {
-		mustPrecede := max(afterBarrier, i-maxInFlight, b.claimRows(m.event, i))
-		if m.concernsEveryRow() {
+		mustPrecede := max(afterBarrier, i-maxInFlight, b.claimRows(m, i))
+		if m.concernsEveryRow {
 			mustPrecede, afterBarrier = i, i+1
 		}
 		if i < b.acknowledged {
@@ -131,12 +131,12 @@ func (b *natsBroker) sendRest(ctx context.Context) error {
 				return err
 			}
 		}
-		future, err := b.publish(m, string(m.event.ID))
+		future, err := b.publish(m, b.id(i))
 		if err != nil {
 			return b.explain(ctx, m, err)
 		}
 		b.inFlight = append(b.inFlight, flight{future, mustPrecede})
-		b.inFlightBytes += len(m.event.JSON)
+		b.inFlightBytes += len(m.value)
 	}
 	for len(b.inFlight) > 0 {
 		if err := b.awaitOldest(ctx); err != nil {
@@ -147,26 +147,51 @@ func (b *natsBroker) sendRest(ctx context.Context) error {
 }
 
 // claimRows makes message i the latest for the rows that it touches, and returns how many messages must be acknowledged first.
-func (b *natsBroker) claimRows(event *destination.Event, i int) (mustPrecede int) {
-	rows := [...]destination.Row{event.KeyBefore, event.KeyAfter}
-	if !event.Key().Exists() {
-		rows = [...]destination.Row{event.Before, event.After}
+// A message with a key touches just that.
+func (b *natsBroker) claimRows(m message, i int) (mustPrecede int) {
+	claim := func() {
+		hash := xxhash.Sum64(b.identity)
+		if last := b.lastOfRow[hash]; last <= i {
+			mustPrecede = max(mustPrecede, last)
+		}
+		b.lastOfRow[hash] = i + 1
+	}
+	if m.key != nil {
+		b.identity = append(append(b.identity[:0], m.subject...), m.key...)
+		claim()
+		return mustPrecede
+	}
+	rows := [...]destination.Row{m.event.KeyBefore, m.event.KeyAfter}
+	if !m.event.Key().Exists() {
+		rows = [...]destination.Row{m.event.Before, m.event.After}
 	}
 	for _, row := range rows {
 		if row.Exists() {
-			b.identity = row.AppendIdentity(append(b.identity[:0], event.Table.Name...))
-			hash := xxhash.Sum64(b.identity)
-			if last := b.lastOfRow[hash]; last <= i {
-				mustPrecede = max(mustPrecede, last)
-			}
-			b.lastOfRow[hash] = i + 1
+			b.identity = row.AppendIdentity(append(b.identity[:0], m.event.Table.Name...))
+			claim()
 		}
 	}
 	return mustPrecede
 }
 
+// id is what the stream knows message i by: the EventId, and for an event's later messages also their number.
+func (b *natsBroker) id(i int) string {
+	event, first := b.messages[i].event, i
+	for first > 0 && b.messages[first-1].event == event {
+		first--
+	}
+	if first == i {
+		return string(event.ID)
+	}
+	return fmt.Sprintf("%s.%d", event.ID, i-first)
+}
+
 func (b *natsBroker) publish(m message, id string) (jetstream.PubAckFuture, error) {
-	return b.stream.PublishMsgAsync(&nats.Msg{Subject: m.subject, Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: m.event.JSON})
+	headers := nats.Header{jetstream.MsgIDHeader: {id}}
+	for _, h := range m.headers {
+		headers.Add(h.name, string(h.value))
+	}
+	return b.stream.PublishMsgAsync(&nats.Msg{Subject: m.subject, Header: headers, Data: m.value})
 }
 
 func (b *natsBroker) awaitOldest(ctx context.Context) error {
@@ -181,7 +206,7 @@ func (b *natsBroker) awaitOldest(ctx context.Context) error {
 		b.windows[answer.Stream] = window
 	}
 	if sequence := window.overtaken(answer, b.earlier+b.acknowledged, b.earlier+oldest.mustPrecede); sequence > 0 {
-		future, err := b.publish(m, fmt.Sprintf("%s+%d", m.event.ID, sequence))
+		future, err := b.publish(m, fmt.Sprintf("%s+%d", b.id(b.acknowledged), sequence))
 		if err != nil {
 			return b.explain(ctx, m, err)
 		}
@@ -192,7 +217,7 @@ func (b *natsBroker) awaitOldest(ctx context.Context) error {
 	}
 	b.acknowledged++
 	b.inFlight = b.inFlight[1:]
-	b.inFlightBytes -= len(m.event.JSON)
+	b.inFlightBytes -= len(m.value)
 	return nil
 }
 
@@ -224,7 +249,7 @@ func (b *natsBroker) explain(ctx context.Context, m message, err error) error {
 	refusal, answered := errors.AsType[*jetstream.APIError](err)
 	switch {
 	case errors.Is(err, nats.ErrMaxPayload):
-		return m.rejected(fmt.Errorf("its %d bytes and header are over the server's limit of %d", len(m.event.JSON), b.conn.MaxPayload())).
+		return m.rejected(fmt.Errorf("its %d bytes and header are over the server's limit of %d", len(m.value), b.conn.MaxPayload())).
 			Hint("raise max_payload in the server's configuration")
 	case answered && refusal.Code == http.StatusBadRequest:
 		return m.rejected(err).Hint("see the stream's limits: nats stream info")

@@ -1,8 +1,8 @@
 // Package publish sends each event of a batch to a broker, and prints the batch's receipt
 // once the broker has acknowledged them all.
 //
-// A message is the event as it stands in the batch. A row's messages reach the broker in order,
-// also when some are sent again.
+// A composer makes the messages of an event; the default is the event as it stands in the batch.
+// A row's messages reach the broker in order, also when some are sent again.
 package publish
 
 import (
@@ -10,10 +10,8 @@ import (
 	"io"
 	"time"
 
-	"cdc/codec"
 	"cdc/internal/batchline"
 	"cdc/internal/destination"
-	"cdc/internal/fault"
 )
 
 // Options are the flags of cdc publish.
@@ -33,12 +31,6 @@ type Options struct {
 // answerTimeout is how long a broker may take over one answer before it counts as lost.
 const answerTimeout = 5 * time.Second
 
-// message is an event and the subject or topic that it goes to.
-type message struct {
-	event   *destination.Event
-	subject string
-}
-
 type broker interface {
 	// send returns nil once every message is acknowledged.
 	send(ctx context.Context, messages []message) error
@@ -51,7 +43,7 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	if err != nil {
 		return err
 	}
-	subjects, err := parseTemplate(opts.Subject, to.kafka)
+	chosen, err := chooseComposer(opts, to.kafka)
 	if err != nil {
 		return err
 	}
@@ -66,32 +58,32 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	}
 	defer connected.close()
 
-	p := &publisher{broker: connected, subjects: subjects}
+	p := &publisher{broker: connected, composer: chosen}
 	return batchline.Relay(ctx, input, receipts, opts.MaxLine, func(batch *destination.Batch) error { return p.Store(ctx, batch) })
+}
+
+func chooseComposer(opts Options, kafka bool) (composer, error) {
+	subjects, err := parseTemplate(opts.Subject, kafka)
+	if err != nil {
+		return nil, err
+	}
+	return verbatim{subjects: subjects, keyed: kafka}, nil
 }
 
 // publisher is a [destination.Destination] for batches whose events have their JSON.
 type publisher struct {
 	broker   broker
-	subjects *template
+	composer composer
 	messages []message
 }
 
 func (p *publisher) Store(ctx context.Context, batch *destination.Batch) error {
 	p.messages = p.messages[:0]
 	for i := range batch.Events {
-		event := &batch.Events[i]
-		p.messages = append(p.messages, message{event, p.subjects.expand(batch.CaptureID, event.Table)})
+		var err error
+		if p.messages, err = p.composer.compose(p.messages, batch, &batch.Events[i]); err != nil {
+			return err
+		}
 	}
 	return p.broker.send(ctx, p.messages)
-}
-
-// concernsEveryRow reports whether the message must keep its place among the changes of all its table's rows.
-func (m message) concernsEveryRow() bool {
-	return m.event.Operation == codec.Truncate || m.event.Operation.IsNotice()
-}
-
-// rejected is the error for a message that the broker will not take as things stand.
-func (m message) rejected(cause error) *fault.Error {
-	return fault.New(fault.Destination, "cannot publish %s to %s: %w", m.event, m.subject, cause)
 }
