@@ -57,6 +57,22 @@ func (f *Frame) Size(event int) int { return int(f.events[event].size) }
 // Table returns an event's table.
 func (f *Frame) Table(event int) *Table { return f.tables[f.events[event].table] }
 
+// EachTable calls visit for every table whose rows the frame changes, until one returns an error.
+func (f *Frame) EachTable(visit func(*Origin, *Table) error) error {
+	seen := make([]bool, len(f.tables))
+	for i := range f.events {
+		event := &f.events[i]
+		if seen[event.table] || event.tag == 0 || Operation(event.tag&operationBit).IsNotice() {
+			continue
+		}
+		seen[event.table] = true
+		if err := visit(f.origin, f.tables[event.table]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Values returns how many values an event's rows have, null or not.
 func (f *Frame) Values(event int) int {
 	entry := &f.events[event]

@@ -134,3 +134,13 @@ func (j *Journal) VerifyCuts(consumer string, progress Progress) error {
 	}
 	return errors.Join(err, cuts.file.Close())
 }
+
+// PendingCut reads the record of a batch that has been handed out and not acknowledged. The consumer may be open in another process.
+func (j *Journal) PendingCut(consumer string, number uint64) (Cut, error) {
+	cuts, err := j.openRing(consumer, os.O_RDONLY)
+	if err != nil {
+		return Cut{}, err
+	}
+	cut, err := cuts.read(number)
+	return cut, errors.Join(err, cuts.file.Close())
+}

@@ -21,6 +21,7 @@ func deliveryFlags(options *deliver.Options) []cli.Flag {
 	return []cli.Flag{
 		switchFlag("once", "hand out what is there now, then exit", &options.Once),
 		choiceFlag("format", "print as `FORMAT`: batch (a batch a line, with its receipt), rows (an event a line) or diff (for people)", (*string)(&options.Format), format.Names()...),
+		optionFlag(&options.FormatOptions),
 		soleFlag("exec", "run `CMD` with each batch on its standard input, and acknowledge when it exits 0", &options.Exec, "give each command a cdc read with a --consumer of its own"),
 		retries,
 		durationFlag("exec-timeout", "end the command after `DURATION`, and count it as failed", &options.ExecTimeout),
@@ -33,6 +34,16 @@ func deliveryFlags(options *deliver.Options) []cli.Flag {
 		sizeFlag("batch-bytes", "prefer batches of `SIZE` in row data", &options.BatchBytes),
 		durationFlag("linger", "wait `DURATION` to fill a batch", &options.Linger),
 		soleFlag("consumer", "deliver to the consumer `NAME`, which has its own progress", &options.Consumer, "name several as --capture-only --consumer a,b"),
+	}
+}
+
+func optionFlag(target *[]string) cli.Flag {
+	return &cli.StringSliceFlag{
+		Name: "option", Aliases: []string{"o"}, Usage: "give the format an option, as `NAME=VALUE`; repeat for more", KeepSpace: true,
+		Action: func(_ *cli.Context, values []string) error {
+			*target = values
+			return nil
+		},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/fault"
+	"cdc/internal/format"
 	"cdc/journal"
 )
 
@@ -16,6 +17,7 @@ type batch struct {
 	start, end journal.Point
 	position   journal.Position // where its last whole transaction ends
 	parts      []part
+	rest       *rest // what follows the parts; nil in most
 	bytes      int64
 	values     int
 	partial    bool
@@ -71,11 +73,20 @@ func (b *batch) size() size { return size{b.events(), b.bytes, b.values} }
 
 // gatherer reads batches out of the journal.
 type gatherer struct {
+	journal *journal.Journal
+	check   format.Checker // may be nil
 	reader  *journal.Reader
 	decoder codec.Decoder
 	last    *frame        // the next batch often begins in it
 	closing journal.Frame // ends the large transaction last met
 }
+
+func newGatherer(from *journal.Journal, check format.Checker) gatherer {
+	return gatherer{journal: from, check: check, reader: from.NewReader()}
+}
+
+// close lets go of the segment last read, which the next read opens again. Nothing was written, so it cannot fail.
+func (g *gatherer) close() { _ = g.reader.Close() }
 
 // gather extends a batch towards limit, by whole transactions, and reports whether it has no room for more.
 func (g *gatherer) gather(b *batch, limit journal.Point, preferred size) (full bool, err error) {
@@ -139,6 +150,11 @@ func (g *gatherer) load(at journal.Point) (*frame, error) {
 	}
 	if err != nil {
 		return nil, fault.New(fault.Continuity, "%w at offset %d: %w", journal.ErrDamaged, at.Offset, err)
+	}
+	if g.check != nil {
+		if err := loaded.events.EachTable(g.check.Check); err != nil {
+			return nil, err
+		}
 	}
 	if stored.Continues {
 		if loaded.laterEnd, err = g.findEnd(stored); err != nil {

@@ -1,9 +1,11 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,8 +51,12 @@ func newCommand(c *capture.Capture, options Options) (*command, error) {
 			return nil, fault.New(fault.Usage, "--dead-letter: %w", err)
 		}
 	}
+	printer, err := newPrinter(options)
+	if err != nil {
+		return nil, err
+	}
 	lock, err := os.OpenFile(c.CommandLockPath(options.Consumer), os.O_RDONLY|os.O_CREATE, 0o600)
-	return &command{c, options, newPrinter(options.Format), shell, lock}, err
+	return &command{c, options, printer, shell, lock}, err
 }
 
 func (c *command) idle(context.Context, bool) error { return nil }
@@ -79,9 +85,11 @@ func (c *command) process(ctx context.Context, b *batch, whole codec.Heading) er
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == statusDeadLetter && c.options.DeadLetter != "" {
 			return c.setAside(ctx, b, whole)
 		}
-		switch {
+		switch _, isUnprintable := errors.AsType[unprintable](err); {
 		case err == nil:
 			return nil
+		case isUnprintable:
+			return fmt.Errorf("printing batch %s, which stays pending: %w", whole.BatchID, err)
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case console.PipeClosed(): // the command shares standard output, and has met the closed pipe first
@@ -137,16 +145,11 @@ func (c *command) run(ctx context.Context, b *batch) error {
 	if err := process.Start(); err != nil {
 		return err
 	}
-	fed, exited := make(chan struct{}), make(chan error, 1)
-	go func() {
-		// A write fails only if the command has stopped reading, and its exit status says what that means.
-		_, _ = c.printer.print(input, b), input.Close()
-		close(fed)
-	}()
+	fed, exited := make(chan error, 1), make(chan error, 1)
+	go func() { fed <- c.feed(input, b, process.Process.Pid) }()
 	go func() {
 		err := process.Wait()
-		<-fed
-		exited <- err
+		exited <- cmp.Or(<-fed, err)
 	}()
 
 	var timeout, grace <-chan time.Time
@@ -169,6 +172,18 @@ func (c *command) run(ctx context.Context, b *batch) error {
 			return fmt.Errorf("it ran for over %s", c.options.ExecTimeout)
 		}
 	}
+}
+
+// feed gives a command its batch. If the batch cannot be printed to its end, the command is killed before it sees the end of its input.
+// A write fails only if the command has stopped reading, and its exit status says what that means.
+func (c *command) feed(input io.WriteCloser, b *batch, leader int) error {
+	defer func() { _ = input.Close() }()
+	failure, failed := errors.AsType[unprintable](c.printer.print(input, b))
+	if !failed {
+		return nil
+	}
+	_ = syscall.Kill(-leader, syscall.SIGKILL) // fails only if the group is gone
+	return failure
 }
 
 // inheritedAs9 keeps the file clear of descriptors 3 to 8, which scripts take for their own.

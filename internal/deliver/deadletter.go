@@ -64,6 +64,9 @@ func (b *batch) slice(from, to int, whole codec.Heading) *batch {
 	sliced.heading.BatchID = fmt.Sprintf("%s.%06d-%06d", whole.BatchID, first, last)
 	sliced.heading.Receipt = "slice:" + sliced.heading.BatchID
 	sliced.heading.Partial = b.heading.Partial && to == b.events()
+	if to == b.events() {
+		sliced.rest = b.rest
+	}
 	for _, each := range b.parts {
 		length := each.to - each.from
 		if from < length && to > 0 {

@@ -12,6 +12,7 @@ import (
 	"cdc/codec"
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/internal/format"
 	"cdc/journal"
 )
 
@@ -38,12 +39,13 @@ type Delivery struct {
 	options Options
 	busy    atomic.Int32 // how many batches are on their way out
 
-	consumer *journal.Consumer
-	gatherer gatherer
-	progress journal.Progress
-	handed   journal.Cut // the last one handed out or acknowledged
-	draft    *batch      // gathered, and lingering for more
-	draftAt  time.Time
+	consumer  *journal.Consumer
+	gatherer  gatherer
+	undivided bool // no batch is to end inside a transaction
+	progress  journal.Progress
+	handed    journal.Cut // the last one handed out or acknowledged
+	draft     *batch      // gathered, and lingering for more
+	draftAt   time.Time
 }
 
 // New prepares a delivery. The capture need not exist until Run.
@@ -90,14 +92,20 @@ func (d *Delivery) newOutlet(ctx context.Context, fail context.CancelCauseFunc) 
 		return newCommand(d.capture, d.options)
 	}
 	go d.remind(ctx)
-	return newOutput(d.capture, d.options, fail), nil
+	return newOutput(d.capture, d.options, fail)
 }
 
 func (d *Delivery) open() (err error) {
 	if _, err := d.capture.AddConsumer(d.options.Consumer); err != nil {
 		return err
 	}
-	d.gatherer.reader = d.capture.Journal.NewReader()
+	chosen, err := d.options.newFormat()
+	if err != nil {
+		return err
+	}
+	check, _ := chosen.(format.Checker)
+	_, d.undivided = chosen.(format.Undivided)
+	d.gatherer = newGatherer(d.capture.Journal, check)
 	d.consumer, err = d.capture.Journal.OpenConsumer(d.options.Consumer)
 	return err
 }
@@ -171,7 +179,7 @@ func isClosed(channel <-chan struct{}) bool {
 // wait looks for other processes' work often after a batch, and seldom when all is quiet.
 func (d *Delivery) wait(ctx context.Context, changed, ended <-chan struct{}, waited time.Duration) {
 	if waited > IdleRelease/2 {
-		_ = d.gatherer.reader.Close() // nothing was written; the next read opens it again
+		d.gatherer.close()
 	}
 	pause := min(max(waited/8, time.Millisecond), 50*time.Millisecond)
 	if d.draft != nil {
@@ -227,9 +235,7 @@ func (d *Delivery) replay(number uint64) (*batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &batch{start: cut.Start, end: cut.Start, cut: cut}
-	_, err = d.gatherer.gather(b, cut.End, unlimited)
-	return b, err
+	return d.gatherer.regather(cut, d.options.Destination == nil)
 }
 
 func (d *Delivery) cut(head journal.Head, ending bool) (*batch, error) {
@@ -246,6 +252,9 @@ func (d *Delivery) cut(head journal.Head, ending bool) (*batch, error) {
 		return nil, nil
 	}
 	d.draft = nil
+	if d.undivided && b.partial {
+		d.gatherer.finishTransaction(b)
+	}
 	b.cut, err = d.consumer.Cut(b.start, b.end, b.position, d.progress.Number)
 	return b, err
 }

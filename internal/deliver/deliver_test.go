@@ -118,7 +118,7 @@ func upTo(events int) Options { return Options{BatchEvents: events, BatchBytes: 
 func printed(t *testing.T, batches ...*batch) string {
 	var out bytes.Buffer
 	for _, b := range batches {
-		if err := newPrinter(codec.Batch).print(&out, b); err != nil {
+		if err := (&printer{format: &codec.Renderer{Format: codec.Batch}}).print(&out, b); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -132,6 +132,30 @@ func TestBatchesSpanFramesAndKeepTransactionsWhole(t *testing.T) {
 		f.frame(2, 3, 7)
 		f.frame(1)
 		f.wantSizes(options, 5, 3, 7, 1)
+	}
+}
+
+func TestAReceiptRecallsItsBatchUntilThatIsAcknowledged(t *testing.T) {
+	f := newFixture(t)
+	f.frame(2, 3)
+	second := f.wantSizes(upTo(2), 2, 3)[1]
+	recaller := &Recaller{capture: f.capture, gatherer: newGatherer(f.capture.Journal, nil)}
+	defer recaller.Close()
+	changes, err := recaller.Changes(second.heading.Receipt, nil)
+	f.must(err)
+	renderer := codec.Renderer{Format: codec.Batch}
+	line := renderer.Open(nil, second.heading)
+	for change := range changes {
+		line = renderer.Append(line, change)
+	}
+	if got := string(renderer.Close(line)); got != printed(t, second) {
+		t.Errorf("recalled %s", got)
+	}
+	f.must(f.capture.Journal.Acknowledge(capture.DefaultConsumer, 2, true))
+	for from, want := range map[*Recaller]string{recaller: "has been acknowledged", NewRecaller(t.TempDir()): "the receipt names"} {
+		if _, err := from.Changes(second.heading.Receipt, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }
 

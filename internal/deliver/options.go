@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"time"
 
 	"cdc/codec"
@@ -13,20 +14,21 @@ import (
 
 // Options are the delivery flags. A zero limit is no limit.
 type Options struct {
-	Consumer    string
-	Format      codec.Format
-	Once        bool
-	Exec        string
-	Retries     int
-	ExecTimeout time.Duration
-	DeadLetter  string
-	Narrow      bool // set aside only the transactions of a batch that the command refuses
-	AutoAck     bool
-	Window      int
-	MaxBatches  int
-	BatchEvents int
-	BatchBytes  int64
-	Linger      time.Duration
+	Consumer      string
+	Format        codec.Format
+	FormatOptions []string // each NAME=VALUE
+	Once          bool
+	Exec          string
+	Retries       int
+	ExecTimeout   time.Duration
+	DeadLetter    string
+	Narrow        bool // set aside only the transactions of a batch that the command refuses
+	AutoAck       bool
+	Window        int
+	MaxBatches    int
+	BatchEvents   int
+	BatchBytes    int64
+	Linger        time.Duration
 
 	Destination destination.Destination // takes the batches in place of standard output, for cdc sync
 }
@@ -38,8 +40,15 @@ func (o Options) preferredSize() size {
 	return size{o.BatchEvents, o.BatchBytes, unlimited.values}
 }
 
+func (o Options) newFormat() (format.Format, error) {
+	return format.New(format.Spec{Name: cmp.Or(o.Format, codec.Batch), Options: o.FormatOptions})
+}
+
 // Check refuses flags that contradict one another.
 func (o Options) Check() error {
+	if _, err := o.newFormat(); err != nil {
+		return err
+	}
 	switch {
 	case o.Exec != "" && o.AutoAck:
 		return fault.New(fault.Usage, "--auto-ack cannot go with --exec, which acknowledges a batch when its command exits 0").Hint("leave out --auto-ack")

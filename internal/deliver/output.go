@@ -33,9 +33,13 @@ type output struct {
 	acknowledged chan error
 }
 
-func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) *output {
+func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc) (*output, error) {
+	printer, err := newPrinter(options)
+	if err != nil {
+		return nil, err
+	}
 	info, err := os.Stdout.Stat()
-	o := &output{printer: newPrinter(options.Format), isFile: err == nil && info.Mode().IsRegular()}
+	o := &output{printer: printer, isFile: err == nil && info.Mode().IsRegular()}
 	format.Colour(o.printer.format, console.ShowsColour(os.Stdout))
 	o.fail, o.overlaps = fail, o.isFile && options.AutoAck && options.Window == 0
 	if options.AutoAck {
@@ -48,7 +52,7 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 			o.acknowledged <- err
 		}()
 	}
-	return o
+	return o, nil
 }
 
 func (o *output) acknowledge(c *capture.Capture, options Options) error {

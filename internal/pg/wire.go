@@ -46,7 +46,7 @@ type Packet struct {
 	Kind        PacketKind
 	Values      [][]byte // of a Row
 	Data        []byte   // of a Change
-	LSN         uint64
+	LSN         uint64   // of a Change, its own; of a Keepalive, how far the server has sent
 	ReplyWanted bool
 }
 
@@ -161,7 +161,7 @@ func (p *Packet) unwrap(data []byte) error {
 	const xlogHeader, keepaliveSize = 1 + 3*8, 1 + 2*8 + 1
 	switch {
 	case len(data) > xlogHeader && data[0] == pglogrepl.XLogDataByteID:
-		p.Kind, p.Data = Change, data[xlogHeader:]
+		p.Kind, p.LSN, p.Data = Change, binary.BigEndian.Uint64(data[1:]), data[xlogHeader:]
 	case len(data) == keepaliveSize && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		p.Kind, p.LSN, p.ReplyWanted = Keepalive, binary.BigEndian.Uint64(data[1:]), data[keepaliveSize-1] != 0
 	default:

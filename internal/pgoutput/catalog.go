@@ -20,11 +20,13 @@ type Catalog struct {
 	moneyScale sqldb.MoneyScale
 	types      map[uint32]sqldb.Type
 	builtins   map[uint32]string // the built-in type behind a domain, as the stream names it
+	typeNames  map[uint32]string // likewise, whether it is built in or not
+	declared   map[uint32]*declared
 }
 
 // NewCatalog reads through the session.
 func NewCatalog(session *pg.Session) *Catalog {
-	return &Catalog{session, sqldb.MoneyScaleOf(session.PgConn()), map[uint32]sqldb.Type{}, map[uint32]string{}}
+	return &Catalog{session, sqldb.MoneyScaleOf(session.PgConn()), map[uint32]sqldb.Type{}, map[uint32]string{}, map[uint32]string{}, map[uint32]*declared{}}
 }
 
 // CompleteKey gives a key to a relation whose replica identity names none, if it had one in transaction xid.

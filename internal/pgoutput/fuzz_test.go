@@ -36,7 +36,7 @@ func framed(messages ...string) (stream []byte) {
 
 // render takes framed messages all the way to the rows format, and stops at the first that is refused.
 func render(t *testing.T, stream []byte) (lines []byte, err error) {
-	catalog := &Catalog{types: map[uint32]sqldb.Type{}, builtins: map[uint32]string{}}
+	catalog := &Catalog{types: map[uint32]sqldb.Type{}, builtins: map[uint32]string{}, typeNames: map[uint32]string{}}
 	reader := NewReader(catalog, func(described Relation, _ pg.Begin) (*Table, error) {
 		for _, column := range described.Columns {
 			catalog.types[column.TypeID] = sqldb.Type{BaseID: column.TypeID, Array: column.TypeID == 1007}
@@ -49,7 +49,7 @@ func render(t *testing.T, stream []byte) (lines []byte, err error) {
 		if len(reader.truncated.rest) > 0 {
 			taken, err = reader.nextTruncated()
 		} else {
-			taken, err = reader.decode(in.take(uint32(in.uint16())))
+			taken, err = reader.decode(in.take(uint32(in.uint16())), 1)
 		}
 		if err == nil && taken == Event {
 			builder.Begin(reader.Transaction())

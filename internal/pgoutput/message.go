@@ -71,7 +71,8 @@ func (m *message) namespace() string {
 
 // relation reads a Relation message. Under FULL every column has the key flag, so it then names no key.
 func (m *message) relation() Relation {
-	described := Relation{OID: m.uint32(), Schema: m.namespace(), Name: m.string(), Full: m.byte() == 'f'}
+	described := Relation{OID: m.uint32(), Schema: m.namespace(), Name: m.string(), Identity: m.byte()}
+	described.Full = described.Identity == 'f'
 	for count := m.uint16(); count > 0 && !m.bad; count-- {
 		inKey := m.byte()&1 != 0
 		column := Column{Name: m.string(), TypeID: m.uint32(), Modifier: int32(m.uint32())}

@@ -3,6 +3,7 @@
 package pgoutput
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 
@@ -55,6 +56,8 @@ type Reader struct {
 	provisional   bool // one of them has a KeyDueAfter
 
 	ordinal       uint64
+	changeLSN     uint64 // of the last message
+	refilled      []int
 	truncated     message // the tables of a TRUNCATE that are still to come
 	before, after []codec.Value
 }
@@ -90,11 +93,11 @@ func (r *Reader) Next(wire *pg.Wire) (Step, error) {
 	}
 	switch {
 	case packet.Kind == pg.Change && r.Spool != nil && r.Spool.holds(packet.Data):
-		return r.spool(packet.Data, wire)
+		return r.spool(packet, wire)
 	case packet.Kind == pg.Change:
-		return r.decode(packet.Data)
-	case packet.Kind == pg.Row && len(packet.Values) == 1:
-		return r.decode(packet.Values[0])
+		return r.decode(packet.Data, packet.LSN)
+	case packet.Kind == pg.Row && len(packet.Values) == 2 && len(packet.Values[0]) == 8:
+		return r.decode(packet.Values[1], binary.BigEndian.Uint64(packet.Values[0]))
 	case packet.Kind == pg.Keepalive:
 		r.LSN, r.ReplyWanted = packet.LSN, packet.ReplyWanted
 		r.keepalives++
@@ -107,7 +110,8 @@ func (r *Reader) Next(wire *pg.Wire) (Step, error) {
 	return Nothing, ErrMalformed
 }
 
-func (r *Reader) decode(data []byte) (taken Step, err error) {
+func (r *Reader) decode(data []byte, lsn uint64) (taken Step, err error) {
+	r.changeLSN = lsn
 	r.Messages++
 	r.Bytes += uint64(len(data))
 	in := message{rest: data}
@@ -131,6 +135,7 @@ func (r *Reader) decode(data []byte) (taken Step, err error) {
 		delete(r.tables, described.OID)
 	case 'Y':
 		oid, namespace, name := in.uint32(), in.namespace(), in.string()
+		r.catalog.typeNames[oid] = name
 		if namespace == "pg_catalog" {
 			r.catalog.builtins[oid] = name
 		}
@@ -181,7 +186,7 @@ func (r *Reader) startEvent(oid uint32, operation codec.Operation) (err error) {
 		}
 	}
 	r.Table = table
-	r.Event = codec.Event{Table: table.Output, Operation: operation, Ordinal: r.ordinal}
+	r.Event = codec.Event{Table: table.Output, Operation: operation, Ordinal: r.ordinal, LSN: r.changeLSN}
 	r.ordinal++
 	return nil
 }
@@ -251,10 +256,11 @@ func (r *Reader) decodeRow(tag byte, in *message) error {
 	}
 	r.after = in.tuple(r.after, table.kept)
 	table.Respell(r.after)
-	event.After = r.after
+	event.After, r.refilled = r.after, r.refilled[:0]
 	for i, old := range event.Before {
 		if r.after[i].State == codec.Unchanged && old.State == codec.Present {
-			r.after[i] = old
+			r.after[i], r.refilled = old, append(r.refilled, i)
+			event.Refilled = r.refilled
 		}
 	}
 	return nil

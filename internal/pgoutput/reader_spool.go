@@ -4,12 +4,12 @@ import "cdc/internal/pg"
 
 // spool hands a message to the spool. If that was a commit, its transaction begins at once:
 // the server has sent all of it, so nobody may take the stream for idle and pass it.
-func (r *Reader) spool(data []byte, wire *pg.Wire) (Step, error) {
+func (r *Reader) spool(packet *pg.Packet, wire *pg.Wire) (Step, error) {
 	r.Messages++
 	if r.InTransaction {
 		return Nothing, ErrMalformed
 	}
-	if err := r.Spool.take(data); err != nil || r.Spool.replaying == nil {
+	if err := r.Spool.take(packet.Data, packet.LSN); err != nil || r.Spool.replaying == nil {
 		return Nothing, err
 	}
 	return r.replay(wire)
@@ -23,9 +23,9 @@ func (r *Reader) replay(wire *pg.Wire) (Step, error) {
 		r.Messages++
 		return Idle, nil
 	}
-	data, err := r.Spool.next()
+	data, lsn, err := r.Spool.next()
 	if err != nil {
 		return Nothing, err
 	}
-	return r.decode(data)
+	return r.decode(data, lsn)
 }

@@ -67,7 +67,7 @@ func (s *Spool) holds(data []byte) bool {
 	return s.receiving != nil || len(data) > 0 && (data[0] == 'S' || data[0] == 'A' || data[0] == 'c')
 }
 
-func (s *Spool) take(data []byte) (err error) {
+func (s *Spool) take(data []byte, lsn uint64) (err error) {
 	in := message{rest: data}
 	switch tag := in.byte(); {
 	case s.receiving == nil:
@@ -77,7 +77,7 @@ func (s *Spool) take(data []byte) (err error) {
 		s.receiving = nil
 	case tag != 'O': // the transaction's origin, which names no transaction and is of no use to us
 		xid := in.uint32()
-		err = s.receiving.add(xid, tag, in.rest)
+		err = s.receiving.add(xid, lsn, tag, in.rest)
 	}
 	switch {
 	case in.bad || errors.Is(err, ErrMalformed):
@@ -125,14 +125,14 @@ func (s *Spool) startPart(xid uint32, first bool) error {
 	return nil
 }
 
-func (t *spooled) add(xid uint32, tag byte, fields []byte) error {
+func (t *spooled) add(xid uint32, lsn uint64, tag byte, fields []byte) error {
 	if _, seen := t.starts[xid]; xid != t.xid && !seen {
 		if len(t.subtransactions) == maxSubtransactions {
 			return fmt.Errorf("transaction %d has over %d subtransactions", t.xid, maxSubtransactions)
 		}
 		t.subtransactions, t.starts[xid] = append(t.subtransactions, xid), t.file.size
 	}
-	return t.file.add(tag, fields)
+	return t.file.add(lsn, tag, fields)
 }
 
 // rollBack drops all from a subtransaction's first change on. Whatever came later was its own or that of one inside it.
@@ -172,19 +172,19 @@ func (s *Spool) commit(tx *spooled, in *message) error {
 }
 
 // next gives back one message of the transaction that has committed. It is valid until the next call.
-func (s *Spool) next() (data []byte, err error) {
+func (s *Spool) next() (data []byte, lsn uint64, err error) {
 	tx := s.replaying
 	if tx.begin != nil {
 		data, tx.begin = tx.begin, nil
-		return data, nil
+		return data, 0, nil
 	}
-	if s.buffer, err = tx.file.next(s.buffer); err != nil {
-		return nil, fmt.Errorf("%w: %v", ErrNotSpooled, err)
+	if s.buffer, lsn, err = tx.file.next(s.buffer); err != nil {
+		return nil, 0, fmt.Errorf("%w: %v", ErrNotSpooled, err)
 	}
 	if s.buffer != nil {
-		return s.buffer, nil
+		return s.buffer, lsn, nil
 	}
 	s.drop(tx)
 	s.replaying = nil
-	return tx.commit, nil
+	return tx.commit, 0, nil
 }

@@ -14,7 +14,7 @@ import (
 
 const spoolBuffer = 128 << 10
 
-// spoolFile holds the messages of one transaction, each after its length.
+// spoolFile holds the messages of one transaction, each after its length and its LSN.
 //
 // They are still unfiltered, and an excluded column must never reach the disk. So the file is
 // encrypted under a key that only this process has, and it has no name, so that it goes with the process.
@@ -28,7 +28,7 @@ type spoolFile struct {
 
 	reader *bufio.Reader // nil while it is written
 	offset int64         // of the reader
-	header [4]byte
+	header [4 + 8]byte
 }
 
 type stretch struct{ from, to int64 }
@@ -60,9 +60,10 @@ func (f *spoolFile) keyStream() cipher.Stream {
 func (f *spoolFile) close() { _ = f.file.Close() } // nothing in it is needed any more
 
 // add appends the message that has this tag and these fields.
-func (f *spoolFile) add(tag byte, fields []byte) error {
-	f.buffer = append(binary.BigEndian.AppendUint32(f.buffer, uint32(1+len(fields))), tag)
-	f.size += int64(4 + 1 + len(fields))
+func (f *spoolFile) add(lsn uint64, tag byte, fields []byte) error {
+	f.buffer = binary.BigEndian.AppendUint32(f.buffer, uint32(1+len(fields)))
+	f.buffer = append(binary.BigEndian.AppendUint64(f.buffer, lsn), tag)
+	f.size += int64(len(f.header) + 1 + len(fields))
 	for part := range slices.Chunk(fields, spoolBuffer) {
 		if f.buffer = append(f.buffer, part...); len(f.buffer) >= spoolBuffer {
 			if err := f.flush(); err != nil {
@@ -96,27 +97,27 @@ func (f *spoolFile) undo(size int64) {
 }
 
 // next reads the messages back, one a call, into the buffer given. It returns nil after the last.
-func (f *spoolFile) next(buffer []byte) ([]byte, error) {
+func (f *spoolFile) next(buffer []byte) (data []byte, lsn uint64, err error) {
 	if f.reader == nil {
 		f.reader = bufio.NewReaderSize(cipher.StreamReader{S: f.keyStream(), R: io.NewSectionReader(f.file, 0, f.size)}, spoolBuffer)
 	}
 	for len(f.undone) > 0 && f.undone[0].from == f.offset {
 		if _, err := f.reader.Discard(int(f.undone[0].to - f.offset)); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		f.offset, f.undone = f.undone[0].to, f.undone[1:]
 	}
 	if f.offset == f.size {
-		return nil, nil
+		return nil, 0, nil
 	}
 	if _, err := io.ReadFull(f.reader, f.header[:]); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	length := int(binary.BigEndian.Uint32(f.header[:]))
 	if f.offset += int64(len(f.header) + length); f.offset > f.size {
-		return nil, io.ErrUnexpectedEOF
+		return nil, 0, io.ErrUnexpectedEOF
 	}
 	buffer = slices.Grow(buffer[:0], length)[:length]
-	_, err := io.ReadFull(f.reader, buffer)
-	return buffer, err
+	_, err = io.ReadFull(f.reader, buffer)
+	return buffer, binary.BigEndian.Uint64(f.header[4:]), err
 }

@@ -25,9 +25,9 @@ func throughSpool(dir string, stream []byte, aborted bool) (out []string, err er
 	for in := (message{rest: stream}); err == nil && (len(in.rest) > 0 || spool.replaying != nil); {
 		var data []byte
 		if spool.replaying != nil {
-			data, err = spool.next()
+			data, _, err = spool.next()
 		} else if data = in.take(uint32(in.uint16())); spool.holds(data) {
-			err = spool.take(data)
+			err = spool.take(data, 1)
 			continue
 		}
 		out = append(out, string(data))

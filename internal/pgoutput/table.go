@@ -15,6 +15,7 @@ type Relation struct {
 	Columns      []Column
 	Key          []string // of the replica identity, in the order of the columns; empty under FULL, or without one
 	Full         bool     // the replica identity is the whole row
+	Identity     byte     // its kind, as pg_class has it; zero unless the stream has described the table
 
 	Fresh bool   // the server has described it anew since its last change, as it does after any ALTER
 	Part  uint32 // the partition that was described with it; else zero

@@ -56,7 +56,7 @@ func (d *describer) describe(ctx context.Context, described pgoutput.Relation, t
 		d.watch.Doubt(id, "a partition came and went between two looks at the catalog")
 	}
 	if d.state.Mirror {
-		return d.describeForMirror(ctx, described, nil)
+		return d.describeForMirror(ctx, described, nil, tx)
 	}
 
 	earlier, known := d.tables.EarlierKey(id)
@@ -70,7 +70,16 @@ func (d *describer) describe(ctx context.Context, described pgoutput.Relation, t
 	if err != nil {
 		return nil, err
 	}
-	return d.catalog.Table(ctx, described, excluded)
+	return declaredTable(ctx, d.catalog, described, excluded, tx)
+}
+
+// declaredTable makes a relation ready for the journal's rows. tx is zero for copied ones.
+func declaredTable(ctx context.Context, from *pgoutput.Catalog, described pgoutput.Relation, excluded []string, tx pg.Begin) (*pgoutput.Table, error) {
+	table, err := from.Table(ctx, described, excluded)
+	if err != nil {
+		return nil, err
+	}
+	return table, from.Declare(ctx, table, tx)
 }
 
 // needsLook reports whether the table may have been altered in a way that the catalog must explain before its next row.
@@ -87,7 +96,7 @@ func (d *describer) needsLook(id txn.ID, described pgoutput.Relation) bool {
 
 // describeForMirror gives the table the name, the key and the columns of its last schema event.
 // If an event is given, that description must also have the labels in its new row.
-func (d *describer) describeForMirror(ctx context.Context, described pgoutput.Relation, event *codec.Event) (*pgoutput.Table, error) {
+func (d *describer) describeForMirror(ctx context.Context, described pgoutput.Relation, event *codec.Event, tx pg.Begin) (*pgoutput.Table, error) {
 	view, err := d.watch.Meet(idOf(described.OID), shapeOf(described), func(view *txn.View) bool {
 		return keyFits(view, described) && (event == nil || labelsFit(view, event))
 	})
@@ -96,7 +105,7 @@ func (d *describer) describeForMirror(ctx context.Context, described pgoutput.Re
 	}
 	shape := view.Shape()
 	described.Schema, described.Name, described.Key = shape.Schema, shape.Name, shape.Key
-	table, err := d.catalog.Table(ctx, described, view.ExcludedNames())
+	table, err := declaredTable(ctx, d.catalog, described, view.ExcludedNames(), tx)
 	if err == nil {
 		table.Enums, table.Nested = enumsOf(view), nestedTypes(view)
 	}
@@ -152,7 +161,7 @@ func (d *describer) admit(ctx context.Context, table *pgoutput.Table, event *cod
 	if err := d.lookout.lookAfter(ctx, tx); err != nil {
 		return false, err
 	}
-	again, err := d.describeForMirror(ctx, table.Relation, event)
+	again, err := d.describeForMirror(ctx, table.Relation, event, tx)
 	if err != nil || again.Output == nil {
 		return false, err
 	}

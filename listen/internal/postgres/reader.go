@@ -47,7 +47,7 @@ type tableReader struct {
 
 // open takes the table's lock, and makes sure that it is still the table that the snapshot and the view have.
 func (t *tableReader) open(ctx context.Context, catalog *pgoutput.Catalog) (err error) {
-	if t.rows, err = catalog.Table(ctx, relationOf(t.table.published.OID, t.view.Shape()), t.view.ExcludedNames()); err != nil {
+	if t.rows, err = declaredTable(ctx, catalog, relationOf(t.table.published.OID, t.view.Shape()), t.view.ExcludedNames(), pg.Begin{}); err != nil {
 		return err
 	}
 	lock := "SAVEPOINT copy; "

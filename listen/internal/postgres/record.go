@@ -165,7 +165,9 @@ func (r *recording) checkRoom() error {
 func (r *recording) beginTransaction() error {
 	r.reached, r.hasChange = max(r.reached, r.reader.Begin.CommitLSN), false
 	err := r.follower.watch.Pass(r.withinGoal(r.reached))
-	r.writer.Begin(r.reader.Transaction())
+	tx := r.reader.Transaction()
+	tx.PriorEnd = r.follower.mark.LastEnd
+	r.writer.Begin(tx)
 	return err
 }
 

@@ -119,7 +119,7 @@ func (r *rounds) truncateAll(ctx context.Context) error {
 		if view == nil {
 			continue
 		}
-		table, err := f.describer.catalog.Table(ctx, relationOf(oidOf(progress.Table), view.Shape()), view.ExcludedNames())
+		table, err := declaredTable(ctx, f.describer.catalog, relationOf(oidOf(progress.Table), view.Shape()), view.ExcludedNames(), pg.Begin{})
 		if err == nil {
 			err = f.recorder.AddRow(&codec.Event{Table: table.Output, Operation: codec.Truncate})
 		}

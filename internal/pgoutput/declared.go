@@ -1,0 +1,126 @@
+package pgoutput
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"cdc/codec"
+	"cdc/internal/fault"
+	"cdc/internal/pg"
+)
+
+// declaredQuery has a row for each column that the stream names, with its type and modifier as the stream has them.
+// It must not wait for a migration's lock, so pg_get_expr is given no table, which only a generated column would need.
+const declaredQuery = `
+	SELECT CASE WHEN base.oid IS NULL THEN '' ELSE pg_catalog.format_type(sent.type, sent.modifier) END, COALESCE(base.typname::text, ''),
+		CASE WHEN sent.modifier <> -1 OR sent.type = sent.base THEN sent.modifier ELSE (
+			WITH RECURSIVE step(type, modifier) AS (
+				SELECT sent.type, -1 UNION ALL
+				SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, t.typtypmod
+				FROM step JOIN pg_catalog.pg_type t ON t.oid = step.type WHERE step.type <> sent.base)
+			SELECT max(modifier) FROM step) END,
+		COALESCE(a.attnotnull, false),
+		COALESCE(CASE WHEN a.atthasdef AND a.attgenerated = '' THEN
+			(SELECT pg_catalog.pg_get_expr(adbin, 0) FROM pg_catalog.pg_attrdef WHERE adrelid = $1 AND adnum = a.attnum) END, ''),
+		CASE WHEN base.typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = base.oid ORDER BY enumsortorder) END,
+		COALESCE(pg_catalog.array_position((key.indkey::int2[])[0:key.indnkeyatts - 1], a.attnum), 0), COALESCE(key.indnkeyatts, 0),
+		COALESCE((SELECT relreplident::text FROM pg_catalog.pg_class WHERE oid = $1), 'd'), pg_catalog.statement_timestamp()
+	FROM unnest($2::text[], $3::oid[], $4::int4[], $5::oid[]) WITH ORDINALITY sent(name, type, modifier, base, place)
+	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = sent.base OFFSET 0) base ON true
+	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attname = sent.name::name OFFSET 0) a ON true
+	LEFT JOIN pg_catalog.pg_index key ON key.indrelid = $1 AND key.indisprimary
+	ORDER BY sent.place`
+
+// internalError is the SQLSTATE for a default that calls a function which is dropped while the query runs.
+const internalError = "XX000"
+
+// declared is one reading of the catalog for a relation, with all the columns that the stream has.
+type declared struct {
+	of       []Column
+	columns  []codec.DeclaredColumn
+	key      []string // the primary key, in the order of its index; nil if the stream lacks one of its columns
+	identity byte
+	readAt   int64 // by the server's clock, like pg.Begin.CommitTime
+}
+
+// Declare gives a table's Output the declaration that formats need.
+//
+// The server describes a table anew in each call, and after each vacuum. A reading that is younger than the transaction is as good
+// as another, so a backlog costs one for each table. tx is zero for a copy, which always reads.
+func (c *Catalog) Declare(ctx context.Context, table *Table, tx pg.Begin) error {
+	described := &table.Relation
+	known := c.declared[described.OID]
+	outdated := known == nil || tx.XID == 0 || described.Fresh && tx.CommitTime >= known.readAt
+	if outdated || !slices.Equal(known.of, described.Columns) {
+		known = &declared{of: described.Columns}
+		if err := pg.Ask(ctx, func(ctx context.Context) error { return c.readDeclared(ctx, described.OID, known) }); pg.Code(err) == internalError {
+			return fault.Transient("the catalog changed while table %s was read: %w", described.Name, err)
+		} else if err != nil {
+			return err
+		}
+		c.declared[described.OID] = known
+	}
+	made := &codec.Declaration{Identity: cmp.Or(described.Identity, known.identity), Columns: known.columns}
+	if len(table.Output.Columns) < len(known.columns) {
+		made.Columns = nil
+		for i, keep := range table.kept {
+			if keep {
+				made.Columns = append(made.Columns, known.columns[i])
+			}
+		}
+	}
+	key := known.key
+	// Under the default identity the stream names the primary key as it was, and the catalog only adds its order.
+	if inOrder, _ := described.inColumnOrder(key); described.Identity == 'd' && !slices.Equal(inOrder, described.Key) {
+		key = described.Key
+	}
+	for _, name := range key {
+		made.PrimaryKey = append(made.PrimaryKey, slices.IndexFunc(table.Output.Columns, func(column codec.Column) bool { return column.Name == name }))
+	}
+	if slices.Contains(made.PrimaryKey, -1) {
+		made.PrimaryKey = nil
+	}
+	table.Output.Declared = made
+	return nil
+}
+
+func (c *Catalog) readDeclared(ctx context.Context, oid uint32, into *declared) error {
+	var names []string
+	var types, bases []uint32
+	var modifiers []int32
+	for _, column := range into.of {
+		names, modifiers = append(names, column.Name), append(modifiers, column.Modifier)
+		types, bases = append(types, column.TypeID), append(bases, c.resolved(column.TypeID).BaseID)
+	}
+	var column codec.DeclaredColumn
+	var keyPlace, keyLength int
+	var identity string
+	var readAt time.Time
+	rows, _ := c.session.Query(ctx, declaredQuery, oid, names, types, modifiers, bases) // the rows carry the error
+	_, err := pgx.ForEachRow(rows, []any{
+		&column.Type, &column.Base, &column.Modifier, &column.NotNull, &column.Default, &column.Labels, &keyPlace, &keyLength, &identity, &readAt,
+	}, func() error {
+		sent := into.of[len(into.columns)]
+		if column.Type == "" || column.Type == "???" { // it has been dropped since, and the stream's word for it is all that is left
+			column.Type = c.typeNames[sent.TypeID]
+			column.Base = cmp.Or(column.Base, column.Type)
+		}
+		if into.key == nil {
+			into.key = make([]string, keyLength)
+		}
+		if keyPlace > 0 {
+			into.key[keyPlace-1] = sent.Name
+		}
+		into.columns, column = append(into.columns, column), codec.DeclaredColumn{}
+		into.identity, into.readAt = identity[0], readAt.UnixMicro()-pg.EpochMicros
+		return nil
+	})
+	if slices.Contains(into.key, "") {
+		into.key = nil
+	}
+	return err
+}
