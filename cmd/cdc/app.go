@@ -36,14 +36,17 @@ again and again until they are acknowledged.
 		DisableSliceFlagSeparator: true,
 		EnableBashCompletion:      true,
 	}
-	app.Commands = []*cli.Command{
-		syncCommand(), snapshotCommand(), listenCommand(), pollCommand(), readCommand(), ackCommand(), statusCommand(), resetCommand(),
-		inspectCommand(), peekCommand(), applyCommand(), publishCommand(),
-	}
+	app.Commands = slices.Concat(
+		forJob("SEE WHAT IS CHANGING", inspectCommand(), peekCommand()),
+		forJob("KEEP A COPY", syncCommand(), verifyCommand(), snapshotCommand()),
+		forJob("FEED A PROGRAM", listenCommand(), pollCommand(), readCommand(), ackCommand()),
+		forJob("FEED ANOTHER SYSTEM", applyCommand(), publishCommand()),
+		forJob("LOOK AFTER CAPTURES", statusCommand(), resetCommand(), dropCommand()),
+		forJob("LEARN MORE", manualCommand()),
+	)
 	for _, newCommand := range registered {
 		app.Commands = append(app.Commands, newCommand())
 	}
-	app.Commands = append(app.Commands, manualCommand())
 	for _, command := range app.Commands {
 		command.Flags = append(command.Flags, logFlags()...)
 		command.OnUsageError = usageError
@@ -52,6 +55,13 @@ again and again until they are acknowledged.
 		command.CustomHelpTemplate = helpPage
 	}
 	return app
+}
+
+func forJob(title string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category = title
+	}
+	return commands
 }
 
 func logFlags() []cli.Flag {

@@ -6,8 +6,6 @@ import (
 	"cdc/internal/setup"
 )
 
-func init() { register(dropCommand) }
-
 func dropCommand() *cli.Command {
 	var options setup.DropOptions
 	return &cli.Command{

@@ -12,8 +12,8 @@ func TestEveryCommandHasHelpAndRefusesAWrongFlag(t *testing.T) {
 	cdc := cdctest.New(t)
 	for _, command := range newApp().VisibleCommands() {
 		lines := strings.Split(strings.TrimSpace(cdc.OK(command.Name, "--help").Stdout), "\n")
-		if last := lines[len(lines)-1]; !regexp.MustCompile(`^\s.*\bcdc \w+`).MatchString(last) {
-			t.Errorf("the help of %s ends in %q, not in an example", command.Name, last)
+		if first := lines[3]; !regexp.MustCompile(`^\s.*\bcdc \w+`).MatchString(first) {
+			t.Errorf("the help of %s begins with %q, not with an example", command.Name, first)
 		}
 		for _, line := range lines {
 			if strings.HasPrefix(line, "   ") && len([]rune(line)) > 80 {

@@ -12,8 +12,6 @@ import (
 	"cdc/poll"
 )
 
-func init() { register(verifyCommand) }
-
 func verifyCommand() *cli.Command {
 	opts := verify.Options{
 		Format: "table", Wait: 30 * time.Second,

@@ -117,8 +117,11 @@ func (m *MySQLServer) CreateDatabase() (*Database, error) {
 	if err := m.Admin.Run("CREATE DATABASE " + name); err != nil {
 		return nil, err
 	}
-	return m.open(m.Engine, name, "root")
+	return m.Open(name)
 }
+
+// Open returns a database that exists.
+func (m *MySQLServer) Open(name string) (*Database, error) { return m.open(m.Engine, name, "root") }
 
 // Database makes an empty database for one test.
 func (m *MySQLServer) Database(t testing.TB) *Database {
