@@ -37,6 +37,7 @@ settings; later runs need only -c.
 			&cli.StringSliceFlag{Name: "table", Usage: "keep only `TABLE`; repeat for more, or give '' for all"},
 			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; adds to those given before, unless '' lets them out"},
 			switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
+			jobsFlag(&settings.Jobs),
 			retainFlag(settings),
 		}, captureFlags(&options)...),
 		Action: func(c *cli.Context) error {

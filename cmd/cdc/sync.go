@@ -25,6 +25,7 @@ func syncCommand() *cli.Command {
 		soleFlag("publication", "copy the tables of publication `NAME`", &settings.Publication, "put all the tables in one publication"),
 		choiceFlag("feedback", "`MODE` ack, the default, confirms to the slot what the copy has; journal, what is stored", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
 		switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
+		jobsFlag(&settings.Jobs),
 	}
 	pollFlags := append(pollingFlags(settings), &cli.StringSliceFlag{Name: "include-column", Usage: "when polling, stop excluding `TABLE.COLUMN`"})
 	return &cli.Command{

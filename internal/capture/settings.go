@@ -51,6 +51,8 @@ type Settings struct {
 	MadeSlot        bool `json:",omitempty" since:"2"` // by --setup, so cdc drop removes it
 	MadePublication bool `json:",omitempty" since:"2"`
 
+	Jobs int `json:",omitempty" flag:"jobs" since:"2"` // zero for one
+
 	// A poll of many tables has Tables or AllTables in place of Table.
 	AllTables bool     `json:",omitempty" flag:"all-tables" since:"2"`
 	Cursors   []string `json:",omitempty" flag:"cursor" since:"2"` // TABLE=COLUMN

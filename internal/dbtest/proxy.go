@@ -2,6 +2,7 @@ package dbtest
 
 import (
 	"bytes"
+	"io"
 	"net"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ type Proxy struct {
 	target  string
 	stalled bool
 	stallAt []byte
+	latency Latency
 	clients map[net.Conn]bool
 }
 
@@ -118,8 +120,16 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	defer server.Close()
 	done := make(chan struct{}, 2)
-	forward := func(to, from net.Conn) {
+	p.mu.Lock()
+	latency := p.latency
+	p.mu.Unlock()
+	forward := func(to io.Writer, from net.Conn) {
 		defer func() { done <- struct{}{} }()
+		if latency.RoundTrip > 0 {
+			delayed := newDelayedWriter(to, latency)
+			defer delayed.drain()
+			to = delayed
+		}
 		buffer := make([]byte, 64<<10)
 		for {
 			n, readErr := from.Read(buffer)

@@ -140,8 +140,9 @@ func (k *PostgresKey) Sorting() string {
 func (k *PostgresKey) OrderBy(descending bool) string { return orderBy(k.order, descending) }
 
 // After returns the condition for the rows after a key, which is given as its columns' texts.
-func (k *PostgresKey) After(key [][]byte) string {
-	where := withLiterals()
+func (k *PostgresKey) After(key [][]byte) string { return k.after(withLiterals(), key) }
+
+func (k *PostgresKey) after(where *conditions, key [][]byte) string {
 	if !sharesOperators(k.order) { // an index is of no use to the comparison that is spelt out
 		where.add(where.test(k.order[0], k.order[0].operators.atLeast, key[0]))
 	}
@@ -154,6 +155,31 @@ func (k *PostgresKey) Through(key [][]byte) string {
 	where := withLiterals()
 	where.compare(k.order, through, key)
 	return where.String()
+}
+
+// Between returns the condition for the rows after one key, which may be nil, and up to another.
+func (k *PostgresKey) Between(after, through [][]byte) string {
+	if after == nil {
+		return k.Through(through)
+	}
+	return k.After(after) + " AND " + k.Through(through)
+}
+
+// Bounds returns a query for the key of every nth row between two keys, in order, and for so many at most. from names the table.
+func (k *PostgresKey) Bounds(from string, afterKey, throughKey [][]byte, nth, count int) string {
+	var names, aliases []string
+	var previous [][]byte
+	for i, term := range k.order {
+		names, aliases = append(names, term.Name), append(aliases, fmt.Sprintf("k%d", i))
+		previous = append(previous, []byte("bound."+aliases[i]))
+	}
+	pick := func(condition string) string {
+		return fmt.Sprintf("(SELECT %s FROM %s AS keyed WHERE %s ORDER BY %s OFFSET %d LIMIT 1) AS picked", strings.Join(names, ", "), from, condition, k.OrderBy(false), nth-1)
+	}
+	beyond := k.after(&conditions{comparesRows: true, bind: func(_ Term, column []byte) string { return string(column) }}, previous)
+	return fmt.Sprintf(`WITH RECURSIVE bound(n, %[1]s) AS (SELECT 1, picked.* FROM %[2]s
+		UNION ALL SELECT bound.n + 1, picked.* FROM bound, LATERAL %[3]s WHERE bound.n < %[4]d) SELECT %[1]s FROM bound ORDER BY n`,
+		strings.Join(aliases, ", "), pick(k.Between(afterKey, throughKey)), pick(beyond+" AND "+k.Through(throughKey)), count)
 }
 
 // In returns the condition for the rows with these keys, of which there must be one.

@@ -62,7 +62,7 @@ func (p *pipeline) keepRunning(ctx context.Context) error {
 
 // runOnce runs cdc until it ends or ctx does, and checks its output and its status.
 func (p *pipeline) runOnce(ctx context.Context, how delivery, flags []string) error {
-	args := slices.Concat(p.capture, flags)
+	args := slices.Concat(p.capture, flags, p.trial.jobsFlag())
 	if how == throughExec {
 		args = append(args, "--exec", execConsumer)
 	}

@@ -81,6 +81,7 @@ func (c *syncedCopy) runSync(ctx context.Context, reconcile string, flags ...str
 	if !c.trial.listen {
 		flags = append(flags, "--reconcile", reconcile)
 	}
+	flags = append(flags, c.trial.jobsFlag()...)
 	p, outages := c.trial.pipeline, c.outages.Load()
 	cdc, err := p.start(exec.Command(c.trial.binary, slices.Concat(c.args, flags)...))
 	if err != nil {

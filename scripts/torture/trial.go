@@ -8,11 +8,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"cdc/internal/cdctest"
+	"cdc/internal/dbtest"
 )
 
 // trial is one source, one capture and a series of faults.
@@ -32,6 +35,7 @@ type trial struct {
 	pipeline *pipeline
 	receiver receiver
 	injected []string
+	runs     atomic.Uint64
 }
 
 // receiver is where a trial's changes end up: a consumer of batches, or a copy.
@@ -67,6 +71,14 @@ const (
 	forMigrations
 	forWriters
 )
+
+// jobsFlag gives each run of a copy from PostgreSQL another number of jobs than the run that it resumes.
+func (t *trial) jobsFlag() []string {
+	if !t.snapshot || t.engine != dbtest.PostgreSQL {
+		return nil
+	}
+	return []string{"--jobs", strconv.FormatUint(1+(t.seed+t.runs.Add(1))%4, 10)}
+}
 
 func (t *trial) logf(format string, args ...any) {
 	fmt.Fprintf(t.log, "%s %s\n", time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))

@@ -96,6 +96,9 @@ func checkFlags(recorder *capture.Recorder) (settings capture.Settings, allow tx
 				Hint("leave it out, and name the capture with -c; cdc inspect --dsn DSN says whether the server is ready")
 		}
 	}
+	if settings.Jobs > 1 {
+		return settings, allow, fault.New(fault.Usage, "--jobs is for PostgreSQL, whose connections can share a snapshot").Hint("leave it out")
+	}
 	settings.Feedback = ""
 	allowed := settings.Allow
 	if settings.Mirror {

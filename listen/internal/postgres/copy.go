@@ -1,13 +1,14 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
 
 	"cdc/codec"
 	"cdc/internal/capture"
+	"cdc/internal/fault"
+	"cdc/internal/pg"
 	"cdc/internal/pgoutput"
 	"cdc/listen/internal/txn"
 )
@@ -25,32 +26,43 @@ type copier struct {
 	state    *txn.State
 	progress *txn.Copy
 	clock    *roundClock
+	crew     *crew // nil without --jobs
 
 	event     codec.Event
 	keyPlaces []int
 }
 
-func (r *rounds) copy(ctx context.Context, reader *tableReader, progress *txn.Copy, clock *roundClock) error {
-	f := r.follower
+func (r *rounds) copy(ctx context.Context, reader *tableReader, ahead *readAhead, turn int, clock *roundClock) error {
+	f, progress := r.follower, ahead.planned.copies[turn]
 	if err := r.acceptShape(progress.Table, reader.view, progress.Started); err != nil {
 		return errors.Join(f.writer.Commit(), err)
 	}
 	reader.onTick = func() { f.writer.ReportCopies(progress) }
-	if err := reader.open(ctx, f.describer.catalog); err != nil {
+	whole, err := ahead.take(ctx, turn, reader.chores(ctx))
+	switch {
+	case whole != nil:
+		reader = whole.reader.on(nil) // its wire has gone back to the crew
+	case err == nil:
+		err = reader.open(ctx, f.describer.catalog)
+	}
+	if err != nil {
 		return err
 	}
 	if err := f.watch.BeginCopy(progress, reader.rows.Output); err != nil {
 		return err
 	}
-	c := &copier{reader: reader, recorder: f.recorder, writer: f.writer, state: f.state, progress: progress, clock: clock, event: newUpsert(reader.rows)}
+	c := &copier{reader: reader, recorder: f.recorder, writer: f.writer, state: f.state, progress: progress, clock: clock, crew: ahead.crew, event: newUpsert(reader.rows)}
 	c.event.Snapshot = true
-	if err := c.copyRows(ctx); err != nil {
+	c.chooseOrder()
+	if whole != nil {
+		err = c.recordWhole(whole)
+	} else {
+		err = c.copyRows(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	if err := f.watch.EndCopy(progress, reader.rows.Output); err != nil {
-		return err
-	}
-	if err := reader.close(ctx); err != nil {
 		return err
 	}
 	return c.checkpoint(nil)
@@ -94,14 +106,29 @@ func addRow(recorder *capture.Recorder, table *pgoutput.Table, event *codec.Even
 	return recorder.AddRow(event)
 }
 
+// copyRows reads the table, which is open, and closes it.
 func (c *copier) copyRows(ctx context.Context) error {
-	reader, progress := c.reader, c.progress
-	c.chooseOrder()
-	if progress.OrderBy == nil {
-		// There is no place to resume at, so the table is one commit: an interrupted copy leaves no rows to repeat.
-		return reader.read(ctx, reader.columns(), "true", "", c.addCounted)
+	read := c.readKeyed
+	if c.progress.OrderBy == nil {
+		read = c.readKeyless
 	}
-	c.keyPlaces = reader.places(progress.OrderBy)
+	if err := read(ctx); err != nil {
+		return err
+	}
+	return c.reader.close(ctx)
+}
+
+// readKeyless has no place to resume at, so the table is one commit: an interrupted copy leaves no rows to repeat.
+func (c *copier) readKeyless(ctx context.Context) error {
+	err := c.reader.read(ctx, c.reader.columns(), "true", "", c.addCounted)
+	if pg.Code(err) == lockNotAvailable { // as on its TOAST index; a postponed round would commit the rows so far
+		return fault.Transient("table %s was locked during its copy", c.reader.view.Look.Name)
+	}
+	return err
+}
+
+func (c *copier) readKeyed(ctx context.Context) (err error) {
+	reader, progress := c.reader, c.progress
 	if err := c.readAgain(ctx); err != nil {
 		return err
 	}
@@ -110,18 +137,21 @@ func (c *copier) copyRows(ctx context.Context) error {
 			return err
 		}
 	}
-	condition := reader.key.Through(progress.UpTo)
-	if progress.After != nil {
-		condition = reader.key.After(progress.After) + " AND " + condition
+	after := progress.After
+	if c.crew.size() > 0 && reader.size > smallTable {
+		var done bool
+		if after, done, err = c.readRanges(ctx); done || err != nil {
+			return err
+		}
 	}
-	return reader.read(ctx, reader.columns(), condition, reader.key.OrderBy(false), c.addKeyed)
+	return reader.read(ctx, reader.columns(), reader.key.Between(after, progress.UpTo), reader.key.OrderBy(false), c.addKeyed)
 }
 
 // chooseOrder starts the copy over if the key does not sort as it did when the copy stopped.
 func (c *copier) chooseOrder() {
 	progress, keying := c.progress, c.reader.table.keying
 	var orderBy []string
-	if c.reader.key != nil && !keying.Loose {
+	if c.reader.isResumable() {
 		orderBy = c.reader.view.Look.Description.Key
 	}
 	// The first release, which stored no UpTo, sorted an extension's type by whatever operator the search path had.
@@ -130,6 +160,18 @@ func (c *copier) chooseOrder() {
 		progress.StartOver()
 	}
 	progress.OrderBy, progress.KeyIndex = orderBy, keying.Index
+	c.keyPlaces = c.reader.places(orderBy)
+}
+
+// keyInto copies a row's key into the memory of an earlier one, which may be nil.
+func (c *copier) keyInto(key txn.Key, row [][]byte) txn.Key {
+	for i, place := range c.keyPlaces {
+		if i == len(key) {
+			key = append(key, []byte{})
+		}
+		key[i] = append(key[i][:0], row[place]...)
+	}
+	return key
 }
 
 // findHighestKey fixes where the copy ends. Rows above that come through the stream, and a copy that chased them might never end.
@@ -188,10 +230,7 @@ func (c *copier) checkpoint(row [][]byte) error {
 		return nil
 	}
 	if row != nil {
-		c.progress.Started, c.progress.After = true, nil
-		for _, place := range c.keyPlaces {
-			c.progress.After = append(c.progress.After, bytes.Clone(row[place]))
-		}
+		c.progress.Started, c.progress.After = true, c.keyInto(nil, row)
 	}
 	c.state.Touch()
 	c.writer.ReportCopies(c.progress)

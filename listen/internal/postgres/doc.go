@@ -9,13 +9,14 @@
 //	         epoch.go        on a first run, or after a reset, choose where to begin
 //	         lookout.go      look at the publication and its tables, as every few seconds from here on
 //	copy     rounds.go       while any table is to be copied: take a snapshot (snapshot.go), follow the slot up to it, and copy (copy.go)
+//	         crew.go         with --jobs, more connections read ahead under that snapshot
 //	follow   catchup.go      far behind, read through SQL (calls.go)
 //	         stream.go       then stream, and tell the slot what it may forget
 //
 // Both routes feed one loop, in record.go. It has each table described (describe.go) and hands each change to a txn.Writer.
 // Following ends when a copy falls due, and begins again after it; with --once it ends where the WAL ended at the start.
 //
-// An attempt is one goroutine. It reads its wire against a deadline, and does its chores each time that passes.
+// Only the crew has goroutines of its own. An attempt reads its wire against a deadline, and does its chores each time that passes.
 //
 // # Invariants
 //

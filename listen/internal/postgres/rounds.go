@@ -163,6 +163,18 @@ func (r *rounds) plan() work {
 
 func (r *rounds) serve(ctx context.Context, wire *pg.Wire, planned work, clock *roundClock) error {
 	state := r.follower.state
+	ahead := &readAhead{rounds: r, planned: planned, started: map[*txn.Copy]*wholeTable{}}
+	if jobs := r.follower.recorder.Settings().Jobs; jobs > 1 && len(planned.copies) > 0 {
+		crew, err := r.newCrew(ctx, wire, jobs)
+		if err != nil {
+			return err
+		}
+		defer crew.close()
+		ahead.crew = crew
+	}
+	ctx, endReadings := context.WithCancel(ctx)
+	defer endReadings()
+
 	for _, repair := range planned.repairs {
 		if reader := r.readerOf(wire, planned, repair.Table); reader != nil && slices.Contains(state.Repairs, repair) {
 			if err := r.postponeIfLocked(reader.explain(ctx, r.repair(ctx, reader, repair))); err != nil {
@@ -170,9 +182,9 @@ func (r *rounds) serve(ctx context.Context, wire *pg.Wire, planned work, clock *
 			}
 		}
 	}
-	for _, progress := range planned.copies {
+	for turn, progress := range planned.copies {
 		if reader := r.readerOf(wire, planned, progress.Table); reader != nil && state.CopyOf(progress.Table) == progress {
-			err := r.postponeIfLocked(reader.explain(ctx, r.copy(ctx, reader, progress, clock)))
+			err := r.postponeIfLocked(reader.explain(ctx, r.copy(ctx, reader, ahead, turn, clock)))
 			if progress.Done {
 				r.follower.source.copied[progress.Table] = true
 			}

@@ -21,6 +21,12 @@ import (
 // It doubles each time, so that a server on which long transactions always overlap gets its snapshot in the end.
 const firstPatience = time.Second
 
+const (
+	beginReading = "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ"
+	// A policy then fails the copy instead of emptying it, and an index gives the order without temporary files.
+	readingSettings = "SET LOCAL row_security = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0"
+)
+
 // takeSnapshot leaves the wire in a transaction that sees the database at the position returned.
 func (r *rounds) takeSnapshot(ctx context.Context, wire *pg.Wire) (uint64, error) {
 	f, name := r.follower, wire.TemporarySlotName("snapshot")
@@ -39,11 +45,10 @@ func (r *rounds) takeSnapshot(ctx context.Context, wire *pg.Wire) (uint64, error
 	}
 	var created []string
 	for _, command := range []string{
-		"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ",
+		beginReading,
 		"CREATE_REPLICATION_SLOT " + name + " TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
 		"DROP_REPLICATION_SLOT " + name,
-		// A policy then fails the copy instead of emptying it, and an index gives the order without temporary files.
-		"SET LOCAL row_security = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0",
+		readingSettings,
 	} {
 		row, err := wire.Run(ctx, command, whileWaiting)
 		if pg.Code(err) == noSlotIsFree {
