@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"cdc/codec"
+	"cdc/internal/schema"
 )
 
 // Converter turns a journal's changes into exactly the events that their batch line would give, without the line.
@@ -71,9 +72,11 @@ func (c *Converter) Append(to *Buffer, change *codec.Change) error {
 		e.FullBefore = e.Before.Exists()
 	}
 	if change.Operation == codec.Schema {
-		if err := json.Unmarshal(change.Description, &e.Description); err != nil {
+		var described *schema.Description // not the event's own field, which would put every event on the heap
+		if err := json.Unmarshal(change.Description, &described); err != nil {
 			return fmt.Errorf("the description in event %s: %w", e.ID, err)
 		}
+		e.Description = described
 	}
 	to.Batch.Events = append(to.Batch.Events, e)
 	return nil
