@@ -23,6 +23,9 @@ func Colour(format Format, on bool) Format {
 	return format
 }
 
+// NewDiff returns the format Diff.
+func NewDiff(colour bool) Format { return &diff{colour: colour} }
+
 type diff struct {
 	colour bool
 	group  diffGroup // that the last line stands under; zero if none
@@ -46,13 +49,16 @@ func (d *diff) Open(dst []byte, _ codec.Heading) []byte {
 func (d *diff) Close(dst []byte) []byte { return dst }
 
 func (d *diff) Append(dst []byte, change *codec.Change) []byte {
-	switch change.Operation {
-	case codec.Schema, codec.CopyBegin, codec.CopyEnd:
+	if change.Operation.IsNotice() {
 		d.group = diffGroup{}
 		return append(d.appendDescription(d.appendSubject(dst, change), change.Description), '\n')
 	}
 	dst = d.appendSubject(append(d.appendHeading(dst, change), gap...), change)
-	if change.Latest() != nil {
+	switch {
+	case change.Message != nil:
+		content := codec.Value{State: codec.Present, Text: change.Message.Content}
+		dst = appendValue(d.appendLabel(dst, change.Message.Prefix), &codec.Column{}, content, excerpt{length: longestKey})
+	case change.Latest() != nil:
 		dst = d.appendColumns(d.appendKey(dst, change), change)
 	}
 	return append(dst, '\n')
@@ -74,12 +80,17 @@ func (d *diff) appendHeading(dst []byte, change *codec.Change) []byte {
 	if !change.Place.Streamed {
 		return append(d.end(append(dst, group.title...)), '\n')
 	}
-	dst = time.UnixMicro(group.transaction.CommittedAt).UTC().AppendFormat(dst, "2006-01-02 15:04:05.000 UTC")
-	switch tx := group.transaction; {
+	tx := group.transaction
+	if tx.CommittedAt != 0 {
+		dst = append(time.UnixMicro(tx.CommittedAt).UTC().AppendFormat(dst, "2006-01-02 15:04:05.000 UTC"), gap...)
+	}
+	switch {
 	case tx.GTID != "":
-		dst = append(dst, gap+"transaction "+console.Printable(tx.GTID)...)
+		dst = append(dst, "transaction "+console.Printable(tx.GTID)...)
 	case tx.XID != 0:
-		dst = strconv.AppendUint(append(dst, gap+"transaction "...), uint64(tx.XID), 10)
+		dst = strconv.AppendUint(append(dst, "transaction "...), uint64(tx.XID), 10)
+	default:
+		dst = append(dst, "outside any transaction"...)
 	}
 	return append(d.end(dst), '\n')
 }

@@ -62,6 +62,7 @@ func TestDiffShowsWhatChanged(t *testing.T) {
 		},
 		"delete public.users id=7":                       {Table: diffUsers, Operation: codec.Delete, KeyOnly: true, Before: diffRow("7", "NULL", "NULL")},
 		"delete public.users  id: 7  plan: a  vip: null": {Table: &keyless, Operation: codec.Delete, Before: diffRow("7", "a", "NULL")},
+		`message  billing: "a\x00"`:                      {Table: &codec.Table{}, Operation: codec.Message, Message: &codec.LogicalMessage{Prefix: "billing", Content: []byte("a\x00")}},
 		"truncate public.users":                          {Table: diffUsers, Operation: codec.Truncate},
 
 		"update public.users id=7  plan: a → " + long[:120] + "… (200 B)":           planChange("a", long),

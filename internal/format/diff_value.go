@@ -10,7 +10,7 @@ import (
 	"cdc/internal/console"
 )
 
-// How many characters are shown. A key is what one pastes into a query, so it is cut only when it is absurd.
+// How many characters are shown. A key is what one pastes into a query, and a message is all of its line, so those get more.
 const (
 	longestValue = 60
 	longestKey   = 200
