@@ -66,5 +66,8 @@ type PeekOptions struct {
 
 // Peek prints what waits in a slot, or sums it up.
 func Peek(ctx context.Context, output io.Writer, options PeekOptions) error {
-	return peek.Run(ctx, output, peek.Options(options))
+	return peek.Run(ctx, output, peek.Options{
+		DSN: options.DSN, Slot: options.Slot, Publications: options.Publications, Limit: options.Limit,
+		Follow: options.Follow, Summary: options.Summary, JSON: options.JSON, MaxWAL: options.MaxWAL,
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 func inspectCommand() *cli.Command {
 	opts := inspect.Options{Format: "text"}
+	var name string
 	return &cli.Command{
 		Name:      "inspect",
 		Usage:     "show what a database offers, and why its slots hold WAL",
@@ -20,12 +21,14 @@ keys, cursors and the command that polls them. With --sql it prints set-up SQL
 instead. It never changes the database.
 
   cdc inspect --dsn postgres://app@db/shop
+  cdc inspect -c orders
   cdc inspect --dsn app.db --sql --table users --cursor updated_at | sqlite3 app.db
   cdc inspect --dsn mysql://cdc@db/shop --sql
   cdc inspect --sql --table orders --slot shop --publication shop | psql -v ON_ERROR_STOP=1`,
 		Flags: []cli.Flag{
 			dsnFlag(&opts.DSN),
 			driverFlag(&opts.Driver),
+			borrowFlag("look at the source of the capture `NAME`, and at its slot or table", &name),
 			dirFlag(&opts.Dir),
 			choiceFlag("format", "print the report as `FORMAT`: text or json", &opts.Format, "text", "json"),
 			&cli.StringSliceFlag{Name: "table", Usage: "only the table `NAME` or schema.name; repeat for more", KeepSpace: true},
@@ -37,6 +40,11 @@ instead. It never changes the database.
 		},
 		Action: func(c *cli.Context) error {
 			opts.Tables = append(c.StringSlice("table"), c.Args().Slice()...)
+			if c.IsSet("capture") {
+				if err := borrowForInspect(&opts, name); err != nil {
+					return err
+				}
+			}
 			return inspect.Run(c.Context, os.Stdout, opts)
 		},
 	}

@@ -28,7 +28,7 @@ var layers = []layer{
 	{"apply", "internal/apply", "batches sql"},
 	{"publish", "internal/publish", "batches"},
 	{"transactions", "listen/internal/txn", "captures sql"},
-	{"servers", "internal/setup internal/upstream internal/feedback internal/inspect internal/peek", "captures logs"},
+	{"servers", "internal/setup internal/upstream internal/feedback internal/inspect internal/peek internal/watch", "captures logs formats"},
 	{"listen", "listen", "transactions servers"},
 	{"poll", "poll", "captures sql"},
 	{"ack", "ack", "servers batches"},

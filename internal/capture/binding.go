@@ -46,6 +46,15 @@ func (r *Runner) CheckSource(binding Binding) error {
 	return r.Lost("another server answers: capture %s is bound to %s, and found %s", r.Name, describe(bound, r.Config.DSN), describe(found, binding.DSN))
 }
 
+// CheckGiven refuses another source than the capture's, for a command that only borrows its settings.
+func (c *Capture) CheckGiven(found codec.Source) error {
+	if found == c.Config.Source {
+		return nil
+	}
+	return fault.New(fault.Usage, "capture %s is bound to %s, but database %s of server %s answers", c.Name, describe(c.Config.Source, c.Config.DSN), found.Database, found.ID).
+		Hint("check --dsn and CDC_DSN, or leave out -c")
+}
+
 func describe(source codec.Source, dsn string) string {
 	return "database " + source.Database + " of " + source.Type + " server " + source.ID + " (" + dsn + ")"
 }

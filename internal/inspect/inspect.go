@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 
+	"cdc/codec"
 	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/pg"
@@ -24,6 +25,8 @@ type Options struct {
 	SQL               bool   // print set-up SQL for Tables in place of the report
 	Slot, Publication string // with SQL, set these up for listen; without it, report only on these
 	Cursor            string // with SQL, set this column up for poll
+
+	CheckSource func(codec.Source) error // may be nil
 }
 
 // inspection is what a database offers. Its JSON form is described in docs/inspect.md.
@@ -81,6 +84,13 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 		return err
 	}
 	defer func() { _ = db.Close() }()
+	source, err := db.Identity(ctx)
+	if err == nil && opts.CheckSource != nil {
+		err = opts.CheckSource(source)
+	}
+	if err != nil {
+		return err
+	}
 	tables, err := chooseTables(ctx, db, opts)
 	if err != nil {
 		return err
@@ -89,10 +99,6 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 		return setup.WriteScript(ctx, out, db, tables, setup.ScriptOptions{Cursor: opts.Cursor, Slot: opts.Slot, Publication: opts.Publication})
 	}
 
-	source, err := db.Identity(ctx)
-	if err != nil {
-		return err
-	}
 	found := inspection{
 		SourceType: source.Type, SourceID: source.ID, Database: source.Database, Tables: reportTables(dsn, tables),
 		Problems: []problem{}, Hidden: []problem{}, Slots: []slotReport{}, Publications: []pg.PublicationSummary{},

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"cdc/codec"
 	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/pg"
@@ -24,11 +25,15 @@ type Options struct {
 	DSN          string
 	Slot         string   // may be empty with Follow
 	Publications []string // empty for all
+	Tables       []string // as typed; empty for all
+	Diff         bool     // print events for people, and not as rows
 	Limit        int      // zero for none
 	Follow       bool
 	Summary      bool
 	JSON         bool  // of the summary
 	MaxWAL       int64 // that the summary reads
+
+	CheckSource func(codec.Source) error // may be nil
 }
 
 // peeker is one run.
@@ -40,6 +45,7 @@ type peeker struct {
 	catalog  *pgoutput.Catalog
 	server   pg.Server
 	slot     *pg.Slot
+	tables   *TableFilter
 }
 
 // Run prints what waits in a slot, or sums it up.
@@ -57,10 +63,18 @@ func Run(ctx context.Context, output io.Writer, options Options) error {
 	if p.server, p.slot, err = p.session.ReadState(ctx, p.options.Slot); err != nil {
 		return err
 	}
+	if options.CheckSource != nil {
+		if err := options.CheckSource(p.server.Identity()); err != nil {
+			return err
+		}
+	}
 	if err := fault.Join(p.serverFaults(), p.slotFault(), p.choosePublications(ctx)); err != nil {
 		return err
 	}
-	read := (&rowPrinter{run: p}).print
+	if p.tables, err = p.chooseTables(ctx); err != nil {
+		return err
+	}
+	read := p.newRowPrinter().print
 	if p.options.Summary {
 		read = p.summarize
 	}
@@ -125,6 +139,30 @@ func (p *peeker) choosePublications(ctx context.Context) error {
 	return err
 }
 
+// chooseTables refuses a name that the publications do not send, for which peek would show nothing, as if nothing waited.
+func (p *peeker) chooseTables(ctx context.Context) (*TableFilter, error) {
+	if len(p.options.Tables) == 0 {
+		return nil, nil
+	}
+	var sent []pg.PublishedTable
+	err := pg.Ask(ctx, func(ctx context.Context) error {
+		for _, name := range p.options.Publications {
+			publication, err := pg.ReadPublication(ctx, p.session.Conn, p.server.Major(), name)
+			if err != nil {
+				return err
+			}
+			if publication != nil {
+				sent = append(sent, publication.Tables...)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return NewTableFilter(p.session, p.options.Tables, sent, "that is published")
+}
+
 // explain names the cause of an error. Of the publications that peek chose itself, it leaves out one that is too young, and asks for a retry.
 func (p *peeker) explain(err error, chosenByPeek bool) (retry bool, _ error) {
 	failure, ok := errors.AsType[*pgconn.PgError](err)
@@ -152,6 +190,9 @@ func (p *peeker) relayWarning(message string) {
 
 func (p *peeker) newReader(ctx context.Context) *pgoutput.Reader {
 	return pgoutput.NewReader(p.catalog, func(described pgoutput.Relation, tx pg.Begin) (*pgoutput.Table, error) {
+		if passes, err := p.tables.Passes(ctx, described.OID, sqldb.Name{Schema: described.Schema, Table: described.Name}); !passes {
+			return pgoutput.Dropped(described), err
+		}
 		if err := p.catalog.CompleteKey(ctx, &described, tx.XID, nil); err != nil {
 			return nil, err
 		}

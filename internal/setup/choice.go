@@ -62,23 +62,7 @@ func matchTyped(tables []*candidate, typed []string) (named map[sqldb.Name]bool,
 	for i, table := range tables {
 		known[i] = sqldb.Name{Schema: table.Schema, Table: table.Name}
 	}
-	named = map[sqldb.Name]bool{}
-	for _, value := range typed {
-		items := []string{value}
-		if sqldb.MatchTables(value, known) == nil {
-			items = sqldb.SplitNames(value)
-		}
-		for _, item := range items {
-			found := sqldb.MatchTables(item, known)
-			if found == nil {
-				unknown = append(unknown, item)
-			}
-			for _, name := range found {
-				named[name] = true
-			}
-		}
-	}
-	return named, unknown
+	return sqldb.MatchLists(typed, known)
 }
 
 func (c *chooser) wants(table *candidate) bool {

@@ -29,6 +29,27 @@ func MatchTables(typed string, known []Name) []Name {
 	return match(typed, 1, known, func(name Name) []string { return []string{name.Schema, name.Table} })
 }
 
+// MatchLists is MatchTables for the values of a repeated --table, each of which may be a list with commas.
+func MatchLists(typed []string, known []Name) (named map[Name]bool, unknown []string) {
+	named = map[Name]bool{}
+	for _, value := range typed {
+		items := []string{value}
+		if MatchTables(value, known) == nil {
+			items = SplitNames(value)
+		}
+		for _, item := range items {
+			found := MatchTables(item, known)
+			if found == nil {
+				unknown = append(unknown, item)
+			}
+			for _, name := range found {
+				named[name] = true
+			}
+		}
+	}
+	return named, unknown
+}
+
 // MatchColumns is MatchTables for table.column or schema.table.column.
 func MatchColumns(typed string, known []ColumnName) []ColumnName {
 	return match(typed, 2, known, func(name ColumnName) []string { return []string{name.Schema, name.Table, name.Column} })
