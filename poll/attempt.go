@@ -45,7 +45,10 @@ func (a *attempt) run(ctx context.Context) error {
 		}
 		a.env.outbox.store.header.Paused = 0
 		if !a.env.rules.once {
-			a.recorder.Update(func(report *capture.Report) { report.CaughtUp = true })
+			a.recorder.Update(func(report *capture.Report) {
+				report.CaughtUp = true
+				report.NoteProgress(time.Now())
+			})
 		}
 		if more, err := a.rest(ctx); !more {
 			return err

@@ -46,6 +46,8 @@ type journalReport struct {
 	LastEventAt *time.Time
 	CaughtUp    bool
 
+	LastProgressAt *time.Time
+
 	// The backlog is what the slowest consumer has yet to acknowledge, or everything if there is no consumer.
 	BacklogEvents   uint64
 	BacklogBytes    int64
@@ -105,7 +107,7 @@ func (r *captureReport) readJournal(c *capture.Capture, run capture.Report) erro
 		return err
 	}
 	r.Capture.Events, r.Capture.LastEventAt, r.Capture.CaughtUp = head.End.Event, moment(head.StoredAt), run.CaughtUp
-	r.head = head
+	r.head, r.Capture.LastProgressAt = head, run.ProgressAt
 	switch position := upstream.Spell(c.Config, head); {
 	case position != "":
 		r.Capture.Position = json.RawMessage(`"` + position + `"`)
@@ -138,6 +140,19 @@ func (r *captureReport) hasBinlog() bool { return upstream.HasLog(r.config) && !
 
 func (r *captureReport) running() bool {
 	return r.Pid != nil && r.State != capture.Failed && r.State != capture.Stopped
+}
+
+// following reports whether a run is connected to its source and reading.
+func (r *captureReport) following() bool {
+	return r.State == capture.Streaming || r.State == capture.Polling || r.State == capture.Snapshotting
+}
+
+// consumers has a nameless one for a capture that waits for its first.
+func (r *captureReport) consumers() []consumerReport {
+	if len(r.Delivery) == 0 {
+		return []consumerReport{{PendingEvents: r.Capture.BacklogEvents, OldestPendingAt: r.Capture.OldestBacklogAt}}
+	}
+	return r.Delivery
 }
 
 func dropped(c *capture.Capture, consumer string) bool {

@@ -15,7 +15,7 @@ import (
 const freshFor = time.Minute
 
 func (o Options) checks() bool {
-	return o.MaxPendingAge != nil || o.MaxRetainedWal > 0 || o.MinPurgeTime != nil || o.MaxVerifyAge != nil || o.RequireRunning || o.RequireFresh
+	return o.MaxPendingAge != nil || o.MaxStall != nil || o.MaxRetainedWal > 0 || o.MinPurgeTime != nil || o.MaxVerifyAge != nil || o.RequireRunning || o.RequireFresh
 }
 
 // check returns one fault for each breach. What cannot be measured is a breach, so that a check never passes by seeing nothing.
@@ -46,6 +46,9 @@ func (o Options) breaches(r *captureReport, now time.Time) []string {
 	}
 	if o.MaxPendingAge != nil {
 		found = append(found, r.overdue(*o.MaxPendingAge, now)...)
+	}
+	if o.MaxStall != nil {
+		found = append(found, console.Labelled("stalled: ", r.stalled(*o.MaxStall, now)))
 	}
 	if o.MaxRetainedWal > 0 && r.hasSlot() {
 		found = append(found, r.overRetained(o.MaxRetainedWal, now))

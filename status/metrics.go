@@ -105,6 +105,7 @@ func (e *exposition) addCapture(r *captureReport) {
 	e.addBool("cdc_capture_caught_up", "Whether the latest run had stored all that the source had.", of, r.Capture.CaughtUp)
 	e.add("cdc_capture_events_total", "Events stored since the capture was made.", of, float64(r.Capture.Events))
 	e.addTime("cdc_capture_last_event_timestamp_seconds", "When the newest event was stored.", of, r.Capture.LastEventAt)
+	e.addTime("cdc_capture_last_progress_timestamp_seconds", "When the source last sent something, or showed that it had nothing.", of, r.Capture.LastProgressAt)
 	e.add("cdc_capture_backlog_bytes", "Journal that the slowest consumer has yet to acknowledge.", of, float64(r.Capture.BacklogBytes))
 	e.add("cdc_capture_max_backlog_bytes", "The backlog at which capture pauses.", of, float64(r.Settings.MaxBacklog))
 	e.addTime("cdc_capture_oldest_backlog_timestamp_seconds", "When the oldest event of the backlog was stored.", of, r.Capture.OldestBacklogAt)

@@ -23,8 +23,10 @@ type Options struct {
 	Format  string // table, json or prometheus
 	DSN     string // tried before a capture's own
 	Offline bool   // do not ask the sources
+	Watch   bool   // show the table with rates, again and again, until the context ends
 
 	MaxPendingAge  *time.Duration // nil for no check
+	MaxStall       *time.Duration // nil for no check
 	MaxRetainedWal int64          // in bytes; zero for no check
 	MinPurgeTime   *time.Duration // nil for no check
 	MaxVerifyAge   *time.Duration // nil for no check
@@ -38,14 +40,12 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 	if err != nil {
 		return err
 	}
-	reports, err := readCaptures(dir, opts.Capture)
+	if opts.Watch {
+		return watch(ctx, out, dir, opts)
+	}
+	reports, err := gather(ctx, dir, opts)
 	if err != nil {
 		return err
-	}
-	if !opts.Offline {
-		if err := askSources(ctx, reports, opts.DSN); err != nil {
-			return err
-		}
 	}
 	now := time.Now()
 	if err := write(out, opts.Format, reports, now); err != nil {
@@ -62,6 +62,14 @@ func Run(ctx context.Context, out io.Writer, opts Options) error {
 		unreadable = append(unreadable, report.unreadable)
 	}
 	return fault.Join(unreadable...)
+}
+
+func gather(ctx context.Context, dir string, opts Options) ([]*captureReport, error) {
+	reports, err := readCaptures(dir, opts.Capture)
+	if err != nil || opts.Offline {
+		return reports, err
+	}
+	return reports, askSources(ctx, reports, opts.DSN)
 }
 
 // capturesAtOnce are read together, since reading a journal's head waits for the disk.

@@ -39,23 +39,23 @@ func printCaptures(page *console.Page, reports []*captureReport, now time.Time) 
 		if len(reports) == 1 && report.unreadable == nil {
 			details = append(details, s.details(report)...)
 		}
-		if len(details) > 0 {
-			s.Heading(report.CaptureID)
-		}
-		for _, one := range details {
-			s.Prose(one.style, fmt.Sprintf("  %-10s", one.label), one.text)
-		}
+		s.printDetails(report, details)
+	}
+}
+
+func (s sheet) printDetails(r *captureReport, details []detail) {
+	if len(details) > 0 {
+		s.Heading(r.CaptureID)
+	}
+	for _, one := range details {
+		s.Prose(one.style, fmt.Sprintf("  %-10s", one.label), one.text)
 	}
 }
 
 func (s sheet) rows(r *captureReport) [][]console.Cell {
-	consumers := r.Delivery
-	if len(consumers) == 0 {
-		consumers = []consumerReport{{PendingEvents: r.Capture.BacklogEvents, OldestPendingAt: r.Capture.OldestBacklogAt}}
-	}
 	lag, retained := s.logCells(r.Source)
 	var rows [][]console.Cell
-	for _, consumer := range consumers {
+	for _, consumer := range r.consumers() {
 		pending := s.Count(int64(consumer.PendingEvents))
 		if r.unreadable != nil {
 			pending = ""
@@ -108,6 +108,9 @@ func (s sheet) troubles(r *captureReport) []detail {
 	var found []detail
 	if r.LastError != nil && (r.State == capture.Failed || r.State == capture.Reconnecting) {
 		found = append(found, detail{"error", console.Bad, *r.LastError})
+	}
+	if stall := r.hiddenStall(s.now); stall != "" {
+		found = append(found, detail{"stalled", console.Bad, stall})
 	}
 	if r.State == capture.Paused {
 		found = append(found, detail{"paused", console.Caution, fmt.Sprintf("%s of journal is unacknowledged, and --max-backlog is %s", s.Size(r.Capture.BacklogBytes), s.Size(r.Settings.MaxBacklog))})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 
 func statusCommand() *cli.Command {
 	opts := status.Options{Format: "table"}
-	var maxPendingAge, minPurgeTime, maxVerifyAge time.Duration
+	var maxPendingAge, maxStall, minPurgeTime, maxVerifyAge time.Duration
 	return &cli.Command{
 		Name:      "status",
 		Usage:     "show what captures are doing, or check their health",
@@ -22,7 +23,8 @@ it. With a --max-…, --min-… or --require-… flag it is a check: each breach
 line on standard error and the exit status is 8. A figure that cannot be had is
 a breach.
 
-  cdc status --require-running --max-pending-age 5m --max-retained-wal 10GiB
+  cdc status --watch
+  cdc status --require-running --max-stall 2m --max-pending-age 5m --max-retained-wal 10GiB
   cdc status --format json | jq '{CaptureId, State, Pending: .Capture.BacklogEvents}'`,
 		Flags: []cli.Flag{
 			captureFlag(&opts.Capture),
@@ -30,6 +32,8 @@ a breach.
 			dsnFlag(&opts.DSN),
 			choiceFlag("format", "print as `FORMAT`: table, json or prometheus", &opts.Format, "table", "json", "prometheus"),
 			switchFlag("offline", "do not ask the source; show the slot as the latest run saw it", &opts.Offline),
+			switchFlag("watch", "redraw every two seconds, with rates and the time to catch up", &opts.Watch),
+			durationFlag("max-stall", "fail if for `DURATION` the source has neither sent a change nor shown that it is idle", &maxStall),
 			durationFlag("max-pending-age", "fail if an event has been unacknowledged for over `DURATION`", &maxPendingAge),
 			sizeFlag("max-retained-wal", "fail if a slot retains over `SIZE` of WAL, or is lost", &opts.MaxRetainedWal),
 			durationFlag("min-purge-time", "fail if MySQL may purge unread changes within `DURATION`, or has", &minPurgeTime),
@@ -50,6 +54,10 @@ a breach.
 			opts.MaxPendingAge = ifSet("max-pending-age", &maxPendingAge)
 			opts.MinPurgeTime = ifSet("min-purge-time", &minPurgeTime)
 			opts.MaxVerifyAge = ifSet("max-verify-age", &maxVerifyAge)
+			opts.MaxStall = ifSet("max-stall", &maxStall)
+			if opts.Watch {
+				return untilInterrupted(c, true, func(ctx context.Context) error { return status.Run(ctx, os.Stdout, opts) })
+			}
 			return status.Run(c.Context, os.Stdout, opts)
 		},
 	}

@@ -110,6 +110,9 @@ func (r *Reader) InTransaction() bool { return r.group.phase != between }
 // Behind reports whether the server is sending faster than the log is read.
 func (r *Reader) Behind() bool { return r.log.wire.behind }
 
+// HeardAt returns about when the server last sent anything. One that has nothing to send sends a heartbeat each second.
+func (r *Reader) HeardAt() time.Time { return r.log.wire.heardAt }
+
 // Close ends the dump.
 func (r *Reader) Close() { r.log.close() }
 

@@ -38,6 +38,7 @@ type wire struct {
 	deadline time.Time
 	patient  bool          // reads wait past the deadline, since a message cannot be left half read
 	silence  time.Duration // spent waiting since the last byte
+	heardAt  time.Time     // when the wait for that byte began
 
 	idleAt   time.Time // when the deadline last passed
 	received int       // since then
@@ -68,7 +69,7 @@ func (w *wire) receive(into []byte) (int, error) {
 	size, err := w.conn.Read(into)
 	switch {
 	case size > 0:
-		w.silence, w.received = 0, w.received+size
+		w.silence, w.heardAt, w.received = 0, start, w.received+size
 		return size, nil
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return 0, fault.Transient("the connection for the binary log was lost: %v", err)

@@ -40,6 +40,16 @@ type Report struct {
 	Skipped   []Stale     `json:",omitempty"` // tables that the capture should follow and cannot
 	Slot      *SlotReport `json:",omitempty"`
 	Poll      *PollReport `json:",omitempty"`
+
+	ProgressAt *time.Time `json:",omitempty"` // as of the last NoteProgress of any run
+}
+
+// NoteProgress records that the source has sent something, or shown that it has nothing: it may be idle, but has not stalled.
+// It keeps whole seconds, so that an idle run does not store its report many times in each.
+func (r *Report) NoteProgress(at time.Time) {
+	if at = at.UTC().Truncate(time.Second); r.ProgressAt == nil || at.After(*r.ProgressAt) || r.ProgressAt.After(time.Now()) {
+		r.ProgressAt = &at
+	}
 }
 
 // Task is the long job in hand, for the progress bar.

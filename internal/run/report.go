@@ -12,6 +12,7 @@ import (
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/journal"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 func (s *session) startReporting() (stop func()) {
 	var copies copyWatch
 	s.runner.Update(copies.passOver)
+	reached := reachOf(s.head())
 	ctx, cancel := context.WithCancel(context.Background())
 	var reporter sync.WaitGroup
 	reporter.Go(func() {
@@ -34,7 +36,9 @@ func (s *session) startReporting() (stop func()) {
 			more = sleep(ctx, reportInterval)
 			var task *capture.Task
 			var finished []string
+			head := s.head()
 			s.runner.Update(func(report *capture.Report) {
+				reached = reached.moveTo(head, report, s.options.Delivery.Once)
 				finished = copies.look(report, time.Now())
 				if report.Task != nil {
 					task = new(*report.Task)
@@ -56,6 +60,28 @@ func (s *session) startReporting() (stop func()) {
 		cancel()
 		reporter.Wait()
 	}
+}
+
+// reach is how far a run has come, by every measure that moves while it works.
+type reach struct {
+	events, lsn uint64
+	done        int64 // of its task
+	finished    bool  // a --once run has caught up
+}
+
+func reachOf(head journal.Head) reach { return reach{events: head.End.Event, lsn: head.Position.LSN} }
+
+// moveTo notes progress if there was any. Only a source can tell that it is idle, and notes that itself.
+func (r reach) moveTo(head journal.Head, report *capture.Report, once bool) reach {
+	next := reachOf(head)
+	next.finished = once && report.CaughtUp
+	if report.Task != nil {
+		next.done = report.Task.Done
+	}
+	if next.events > r.events || next.lsn > r.lsn || next.done > r.done || next.finished && !r.finished {
+		report.NoteProgress(time.Now())
+	}
+	return next
 }
 
 // writingTask is how far a destination has come with the journal, from when it falls well behind until it has caught up.

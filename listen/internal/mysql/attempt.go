@@ -63,6 +63,8 @@ type attempt struct {
 
 	atConnect binlog.Position // the end of the log then
 	phase     capture.State
+
+	firstHeardAt time.Time
 }
 
 // follow takes turns between the log and all else, until ctx ends or a --once run has caught up.
@@ -145,6 +147,7 @@ func (a *attempt) arrived() bool {
 // report tells status what the capture is doing.
 func (a *attempt) report() {
 	caughtUp := a.stream.has(a.atConnect) && !a.stream.reader.Behind()
+	a.reportContact()
 	if !a.tables.unreported {
 		a.recorder.Update(func(report *capture.Report) { report.CaughtUp = caughtUp && a.phase == capture.Streaming })
 		return
@@ -179,5 +182,16 @@ func (a *attempt) report() {
 	if phase != a.phase {
 		a.phase = phase
 		a.recorder.Ready(phase)
+	}
+}
+
+// reportContact takes whatever the server sends for progress, its heartbeats too. The first second
+// does not count: a new connection always brings something, even if it then fails where the last one did.
+func (a *attempt) reportContact() {
+	switch heardAt := a.stream.reader.HeardAt(); {
+	case a.firstHeardAt.IsZero():
+		a.firstHeardAt = heardAt
+	case heardAt.Sub(a.firstHeardAt) > time.Second:
+		a.recorder.Update(func(report *capture.Report) { report.NoteProgress(heardAt) })
 	}
 }

@@ -57,8 +57,15 @@ func (k *slotKeeper) checkPace(ctx context.Context) error {
 	keepingUp := !k.state.CopiesDue() && k.recorder.LSN() >= k.paceMark
 	k.recorder.Update(func(report *capture.Report) { report.CaughtUp = keepingUp })
 	err := k.readFigures(ctx)
+	if err == nil && (k.recorder.LSN() >= k.walEnd() || keepingUp && k.paceMark != 0) {
+		k.noteProgress()
+	}
 	k.paceMark, k.figuresDue = k.walEnd(), time.Now().Add(checkInterval)
 	return err
+}
+
+func (k *slotKeeper) noteProgress() {
+	k.recorder.Update(func(report *capture.Report) { report.NoteProgress(time.Now()) })
 }
 
 func reportSlot(runner *capture.Runner, slot *pg.Slot, confirmed uint64) {
