@@ -62,7 +62,7 @@ func (t *tableReader) open(ctx context.Context, catalog *pgoutput.Catalog) error
 }
 
 func (t *tableReader) describe(ctx context.Context, catalog *pgoutput.Catalog) (err error) {
-	t.rows, err = catalog.Table(ctx, relationOf(t.table.published.OID, t.view.Shape()), t.view.ExcludedNames())
+	t.rows, err = declaredTable(ctx, catalog, relationOf(t.table.published.OID, t.view.Shape()), t.view.ExcludedNames(), pg.Begin{})
 	return err
 }
 
