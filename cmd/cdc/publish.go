@@ -15,10 +15,10 @@ func publishCommand() *cli.Command {
 		Usage: "send batches to NATS JetStream or Kafka",
 		Description: `Reads batches on standard input, sends each event to the subject or topic of its
 table, and prints a batch's receipt once the broker has acknowledged all of it.
-The stream or topic must exist. A password or token may stand in
-CDC_BROKER_PASSWORD.
+A password or token may stand in CDC_BROKER_PASSWORD.
 
-  cdc listen -c orders | cdc publish --to nats://localhost:4222 | cdc ack`,
+  cdc listen -c orders | cdc publish --to nats://localhost:4222 | cdc ack
+  cdc listen -c orders | cdc publish --to kafka://k1:9092 --create-topics | cdc ack`,
 		Flags: []cli.Flag{
 			destinationFlag("the broker's `URL`: nats://[user@]host:4222 or kafka://[user@]host:9092, with commas between hosts", &opts.To),
 			&cli.StringFlag{
@@ -34,10 +34,15 @@ CDC_BROKER_PASSWORD.
 			choiceFlag("sasl", "Kafka: log in by `MECHANISM`: plain (the default with a user), scram-sha-256 or scram-sha-512", &opts.SASL, "plain", "scram-sha-256", "scram-sha-512"),
 			choiceFlag("compression", "Kafka: compress with `CODEC`: snappy (the default), gzip, lz4, zstd or none", &opts.Compression, "snappy", "gzip", "lz4", "zstd", "none"),
 			maxMessageFlag(&opts.MaxMessage),
+			switchFlag("create-topics", "Kafka: create the topics that are missing", &opts.Topics.Create),
+			newTopicFlag("partitions", &opts.Topics.Partitions),
+			newTopicFlag("replicas", &opts.Topics.Replicas),
+			&cli.StringSliceFlag{Name: "topic-config", Usage: "Kafka: give new topics the setting `NAME=VALUE`; repeat for more"},
 			retryForFlag(&opts.RetryFor),
 			maxLineFlag(&opts.MaxLine),
 		},
 		Action: func(c *cli.Context) error {
+			opts.Topics.Configs = c.StringSlice("topic-config")
 			return publish.Run(c.Context, os.Stdin, os.Stdout, opts)
 		},
 	}
@@ -46,5 +51,11 @@ CDC_BROKER_PASSWORD.
 func maxMessageFlag(target *int64) cli.Flag {
 	flag := sizeFlag("max-message", "Kafka: the topics take messages of up to `SIZE`", target)
 	flag.DefaultText = "each topic's max.message.bytes"
+	return flag
+}
+
+func newTopicFlag(name string, target *int) cli.Flag {
+	flag := countFlag(name, "Kafka: give new topics `N` "+name, target, 1)
+	flag.DefaultText = "the broker's"
 	return flag
 }

@@ -82,6 +82,7 @@ var shared = struct {
 	sync.Mutex
 	postgres *Postgres
 	mysql    map[Engine]*MySQLServer
+	kafka    *Kafka
 }{mysql: map[Engine]*MySQLServer{}}
 
 // SharedPostgres returns the package's PostgreSQL server, which starts on first use.
@@ -111,6 +112,20 @@ func SharedMySQL(t testing.TB, engine Engine) *MySQLServer {
 	return shared.mysql[engine]
 }
 
+// SharedKafka returns the package's Kafka cluster, which starts on first use. A test that kills a node must not be parallel.
+func SharedKafka(t testing.TB) *Kafka {
+	t.Helper()
+	OnlyWithAll(t, "Kafka needs Java")
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.kafka == nil {
+		cluster, err := StartKafka("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC") // these start sooner
+		Must(t, err)
+		shared.kafka = cluster
+	}
+	return shared.kafka
+}
+
 // Main runs a package's tests and then removes its shared servers. Call it from TestMain.
 func Main(m *testing.M) {
 	m.Run()
@@ -121,6 +136,9 @@ func Main(m *testing.M) {
 	}
 	for _, server := range shared.mysql {
 		server.Close()
+	}
+	if shared.kafka != nil {
+		shared.kafka.Close()
 	}
 }
 

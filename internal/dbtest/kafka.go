@@ -25,12 +25,14 @@ type KafkaNode struct {
 	java           []string
 }
 
+// KafkaPartitions is the number that a topic has by default.
+const KafkaPartitions = 6
+
 // A dead broker is noticed after a session's timeout, and leads again after a check; both are minutes by default.
 const kafkaSettings = `process.roles=broker,controller
 controller.listener.names=CONTROLLER
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 auto.create.topics.enable=false
-num.partitions=6
 default.replication.factor=3
 min.insync.replicas=2
 broker.session.timeout.ms=6000
@@ -83,8 +85,8 @@ func (n *KafkaNode) arguments(class ...string) []string {
 }
 
 func (n *KafkaNode) create(id int, voters string) error {
-	settings := fmt.Appendf([]byte(kafkaSettings), "node.id=%d\ncontroller.quorum.voters=%s\nlog.dirs=%s\nlisteners=PLAINTEXT://%s,CONTROLLER://127.0.0.1:%d\n",
-		id, voters, n.DataDir(), n.Addr(), n.controllerPort)
+	settings := fmt.Appendf([]byte(kafkaSettings), "num.partitions=%d\nnode.id=%d\ncontroller.quorum.voters=%s\nlog.dirs=%s\nlisteners=PLAINTEXT://%s,CONTROLLER://127.0.0.1:%d\n",
+		KafkaPartitions, id, voters, n.DataDir(), n.Addr(), n.controllerPort)
 	if err := n.writeFile(n.settingsPath(), settings); err != nil {
 		return err
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"cdc/internal/destination"
 	"cdc/internal/fault"
 )
 
@@ -33,10 +32,11 @@ type kafkaBroker struct {
 	client   *kgo.Client
 	patience time.Duration
 	limits   *messageLimits
+	newTopic *kmsg.CreateTopicsRequestTopic // nil unless missing topics are created
 }
 
-func connectKafka(ctx context.Context, to address, opts Options) (*kafkaBroker, error) {
-	b := &kafkaBroker{patience: opts.RetryFor, limits: &messageLimits{given: opts.MaxMessage}}
+func connectKafka(ctx context.Context, to address, newTopic *kmsg.CreateTopicsRequestTopic, opts Options) (*kafkaBroker, error) {
+	b := &kafkaBroker{patience: opts.RetryFor, newTopic: newTopic, limits: &messageLimits{given: opts.MaxMessage}}
 	options := []kgo.Opt{
 		kgo.SeedBrokers(to.hosts...), kgo.ClientID("cdc"), kgo.DialTimeout(answerTimeout), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.MetadataMinAge(250 * time.Millisecond),
@@ -157,12 +157,8 @@ func (b *kafkaBroker) refusal(m message, answer error) error {
 func (b *kafkaBroker) appendRecords(ctx context.Context, dst []*kgo.Record, m message) ([]*kgo.Record, error) {
 	var partitions int
 	if !b.limits.known(m.subject) || m.concernsEveryRow {
-		if err := destination.Retry(ctx, b.patience, func() (err error) {
-			if partitions, err = b.countPartitions(ctx, m); err != nil {
-				return err
-			}
-			return b.limits.learn(ctx, b.client, m)
-		}); err != nil {
+		var err error
+		if partitions, err = b.prepareTopic(ctx, m); err != nil {
 			return nil, err
 		}
 	}
@@ -188,25 +184,4 @@ func (b *kafkaBroker) appendRecords(ctx context.Context, dst []*kgo.Record, m me
 		add(byKey)
 	}
 	return dst, nil
-}
-
-// countPartitions asks for a topic's number of partitions. It never creates the topic.
-func (b *kafkaBroker) countPartitions(ctx context.Context, m message) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &m.subject}}
-	metadata, err := request.RequestWith(ctx, b.client)
-	if err != nil || len(metadata.Topics) != 1 {
-		return 0, fault.Transient("%w", m.rejected(cmp.Or(err, error(kerr.UnknownServerError))))
-	}
-	switch err := kerr.ErrorForCode(metadata.Topics[0].ErrorCode); {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return 0, m.rejected(errors.New("there is no such topic")).Hint("kafka-topics.sh --bootstrap-server HOST --create --topic %s", m.subject)
-	case kerr.IsRetriable(err):
-		return 0, fault.Transient("%w", m.rejected(err))
-	case err != nil:
-		return 0, m.rejected(err)
-	}
-	return len(metadata.Topics[0].Partitions), nil
 }

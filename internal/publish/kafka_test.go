@@ -31,11 +31,19 @@ func fakeKafka(t *testing.T, options ...kfake.Opt) *kfake.Cluster {
 	return cluster
 }
 
-// newTopic makes a topic on the brokers in CDC_TEST_KAFKA, or else on fake ones.
-func newTopic(t *testing.T, maxMessage string) (brokers, topic string) {
-	if brokers = os.Getenv("CDC_TEST_KAFKA"); brokers == "" {
-		brokers = strings.Join(fakeKafka(t).ListenAddrs(), ",")
+// someKafka returns the brokers in CDC_TEST_KAFKA, real ones under scripts/test --all, or else fake ones.
+func someKafka(t *testing.T) (brokers string) {
+	if brokers = os.Getenv("CDC_TEST_KAFKA"); brokers != "" {
+		return brokers
 	}
+	if dbtest.All() {
+		return dbtest.SharedKafka(t).Brokers()
+	}
+	return strings.Join(fakeKafka(t).ListenAddrs(), ",")
+}
+
+func newTopic(t *testing.T, maxMessage string) (brokers, topic string) {
+	brokers = someKafka(t)
 	return brokers, addTopic(t, brokers, maxMessage)
 }
 
@@ -52,14 +60,34 @@ func addTopic(t *testing.T, brokers, maxMessage string) string {
 	response, err := request.RequestWith(t.Context(), client)
 	dbtest.Must(t, err)
 	dbtest.Must(t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
+	for broker := range strings.SplitSeq(brokers, ",") {
+		cdctest.Eventually(t, broker+" has heard of the topic", func() bool { return len(describe(t, broker, topic)) == partitions })
+	}
 	return topic
 }
 
-// consume reads a topic with kcat, which shares no code with the producer.
-func consume(t *testing.T, brokers, topic, format string) []string {
+// describe asks one broker for a topic's partitions.
+func describe(t *testing.T, broker, topic string) []kmsg.MetadataResponseTopicPartition {
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker))
+	dbtest.Must(t, err)
+	defer client.Close()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	response, err := request.RequestWith(t.Context(), client.SeedBrokers()[0])
+	dbtest.Must(t, err)
+	return response.Topics[0].Partitions
+}
+
+// kcat starts a client that shares no code with the producer.
+func kcat(t *testing.T, args ...string) *cdctest.Process {
 	program, err := dbtest.SystemProgram("kcat", "kcat")
 	dbtest.Must(t, err)
-	result := cdctest.New(t).StartCommand(exec.Command(program, "-C", "-q", "-e", "-b", brokers, "-t", topic, "-f", format+`\n`)).Wait().Want(0)
+	return cdctest.New(t).StartCommand(exec.Command(program, args...))
+}
+
+// consume reads a topic to its end.
+func consume(t *testing.T, brokers, topic, format string) []string {
+	result := kcat(t, "-C", "-q", "-e", "-b", brokers, "-t", topic, "-f", format+`\n`).Wait().Want(0)
 	return strings.FieldsFunc(result.Stdout, func(char rune) bool { return char == '\n' })
 }
 
@@ -180,4 +208,23 @@ func TestEveryPartitionHasATablesNoticesAroundItsRows(t *testing.T) {
 			t.Errorf("partition %d has %q", partition, got)
 		}
 	}
+}
+
+func TestTopicsAreCreatedOnlyWhenAskedAndAsAsked(t *testing.T) {
+	t.Parallel()
+	brokers, topic := someKafka(t), "cdc-test-"+rand.Text()
+	var source counters
+	publish := func(input string, flags ...string) cdctest.Result {
+		return cdctest.New(t).Pipe(input, append([]string{"publish", "--to", "kafka://" + brokers, "--topic", topic}, flags...)...)
+	}
+	input := source.batch(100)
+	wantReceipts(t, publish(input).Want(7, "no such topic", "--create-topics"))
+	wantReceipts(t, publish(input, "--create-topics", "--replicas", "9").Want(7, "creating the topic", "REPLICATION_FACTOR"))
+	wantReceipts(t, publish(input, "--create-topics", "--partitions", "5", "--replicas", "2", "--topic-config", "max.message.bytes = 4000").
+		Want(0, "created topic "+topic+" (partitions: 5, replicas: 2)"), "r")
+
+	again := publish(source.batch(100)+batchtest.Line("large", source.Commit("insert", "t", "*id=0|n="+strings.Repeat("x", 4000))), "--create-topics", "--partitions", "1")
+	wantReceipts(t, again.Want(7, "limit of 4000"), "r")
+	cdctest.WantNone(t, again.Stderr, "created")
+	source.check(t, consume(t, brokers, topic, "%s"))
 }

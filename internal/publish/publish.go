@@ -26,6 +26,7 @@ type Options struct {
 	SASL        string // Kafka: the mechanism
 	Compression string // Kafka: the codec
 	MaxMessage  int64  // Kafka: the topics' limit; 0 asks the broker
+	Topics      TopicOptions
 }
 
 // answerTimeout is how long a broker may take over one answer before it counts as lost.
@@ -47,9 +48,13 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	if err != nil {
 		return err
 	}
+	newTopic, err := opts.Topics.model(to.kafka)
+	if err != nil {
+		return err
+	}
 	var connected broker
 	if to.kafka {
-		connected, err = connectKafka(ctx, to, opts)
+		connected, err = connectKafka(ctx, to, newTopic, opts)
 	} else {
 		connected, err = connectNATS(to, opts)
 	}
