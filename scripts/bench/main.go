@@ -48,6 +48,7 @@ var defaults = []benchmark{
 
 var onRequest = []benchmark{
 	{"tenfold", "listen and poll at ten times the rows", (*bench).tenfold},
+	{"publish-kafka", "listen | publish | ack into real Kafka", (*bench).publishKafka},
 	{"soak", "listen | ack for 30 minutes at 1,000 transactions a second", (*bench).soak},
 	{"verify-tenfold", "verify at ten times the rows", (*bench).verifyTenfold},
 	{"verify-soak", "verify, again and again, for an hour of mixed writes", (*bench).verifySoak},
