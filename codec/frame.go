@@ -101,15 +101,27 @@ type Decoder struct {
 
 // Decode checks a frame whole, so that rendering it cannot fail.
 func (d *Decoder) Decode(data []byte) (*Frame, error) {
+	frame := new(Frame)
+	if err := d.DecodeInto(frame, data); err != nil {
+		return nil, err
+	}
+	return frame, nil
+}
+
+// DecodeInto is Decode into the memory of a frame that is done with. After an error that frame must not be read.
+func (d *Decoder) DecodeInto(frame *Frame, data []byte) error {
 	if len(data) == 0 || data[0] == 0 || len(data) > math.MaxUint32 {
-		return nil, errMalformed
+		return errMalformed
 	}
 	if data[0] > secondVersion {
-		return nil, fmt.Errorf("%w: it has format version %d, and this cdc reads up to version %d", ErrNewerFrame, data[0], secondVersion)
+		return fmt.Errorf("%w: it has format version %d, and this cdc reads up to version %d", ErrNewerFrame, data[0], secondVersion)
 	}
 	in := scanner{rest: data[1:]}
 	origin, trailData := splitOrigin(&in)
-	frame := &Frame{origin: cached(&d.origins, origin, &in, parseOrigin), data: data, trail: trailData}
+	*frame = Frame{
+		origin: cached(&d.origins, origin, &in, parseOrigin), data: data, trail: trailData,
+		tables: frame.tables[:0], groups: frame.groups[:0], events: frame.events[:0],
+	}
 	trail := newTrailReader(trailData)
 	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
 		frame.tables = append(frame.tables, cached(&d.tables, in.sized(), &in, parseTable))
@@ -137,9 +149,9 @@ func (d *Decoder) Decode(data []byte) (*Frame, error) {
 		}
 	}
 	if in.bad || trail.bad {
-		return nil, errMalformed
+		return errMalformed
 	}
-	return frame, nil
+	return nil
 }
 
 // splitOrigin reads a frame's origin, and parts what many frames share from the trail.
@@ -218,13 +230,7 @@ func (f *Frame) parseEvent(in *scanner, trail *trailReader, row uint64) {
 		trail.locate(&event, len(f.tables[event.table].Columns))
 	}
 	event.offset = uint32(len(f.data) - len(in.rest))
-	for _, flag := range [...]byte{flagBefore, flagAfter} {
-		if event.tag&flag != 0 {
-			for range f.tables[event.table].Columns {
-				event.size += uint32(len(in.value().Text))
-			}
-		}
-	}
+	event.size = uint32(in.skipValues(len(f.tables[event.table].Columns) * bits.OnesCount8(event.tag&(flagBefore|flagAfter))))
 	if Operation(event.tag&operationBit) == Schema {
 		description := in.sized()
 		if !isObjectOnOneLine(description) {

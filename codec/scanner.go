@@ -75,3 +75,28 @@ func (s *scanner) row(row []Value) []Value {
 	}
 	return row
 }
+
+// skipValues passes over so many values, and returns the size of their texts. Every reading of a frame spends most of its time here.
+func (s *scanner) skipValues(count int) (size int) {
+	rest, at := s.rest, 0
+	for range count {
+		if uint(at) >= uint(len(rest)) {
+			s.fail()
+			return 0
+		}
+		if lead := int(rest[at]); lead < 0x80 {
+			length := max(lead-int(Present), 0)
+			at, size = at+1+length, size+length
+			continue
+		}
+		s.rest = rest[at:]
+		size += len(s.value().Text)
+		rest, at = s.rest, 0
+	}
+	if at > len(rest) {
+		s.fail()
+		return 0
+	}
+	s.rest = rest[at:]
+	return size
+}

@@ -78,11 +78,11 @@ func (r *Reader) readHeader(offset int64) (frame Frame, payloadSum uint32, err e
 	if err != nil {
 		return frame, 0, err
 	}
-	h, _, ok := unpack[frameHeader](body)
-	if !ok || h.Start.Offset != offset {
-		return frame, 0, r.damaged(offset, "a frame's header fails its checksum or is out of place")
+	frame, payloadSum, ok := parseHeader(body)
+	if !ok || frame.Start.Offset != offset {
+		return Frame{}, 0, r.damaged(offset, "a frame's header fails its checksum or is out of place")
 	}
-	return Frame{h.Start, h.Events, h.Position, h.StoredAt, h.Continues, h.Continued, nil, h.Length}, h.PayloadSum, nil
+	return frame, payloadSum, nil
 }
 
 // seek opens the segment that holds offset. Reading on from one segment to the next needs no listing.

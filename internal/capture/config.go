@@ -71,6 +71,12 @@ func uid(createdAt int64, nonce uint32) string {
 	return padded(uint64(createdAt), 11) + padded(uint64(nonce), 5)
 }
 
+// CreatedAt returns when the capture was made, in Unix microseconds.
+func (c Config) CreatedAt() int64 {
+	createdAt, _ := strconv.ParseInt(c.UID[:min(11, len(c.UID))], 36, 64) // zero is before any time that matters
+	return createdAt
+}
+
 func newConfig(command string, now int64) Config {
 	return Config{Version: firstVersion, UID: uid(now, rand.Uint32()), Command: command, Epoch: 1, Restart: First}
 }
