@@ -84,8 +84,8 @@ func (b *batchFormat) enter(change *Change) {
 	}
 	b.place = *place
 	b.timestamp = appendTimestamp(b.timestamp[:0], change)
-	b.position = appendLSN(append(b.position[:0], `{"CommitLsn":"`...), place.Transaction.CommitLSN)
-	b.position = append(appendLSN(append(b.position, `","EndLsn":"`...), place.EndLSN), '"')
+	b.position = jsontext.AppendLSN(append(b.position[:0], `{"CommitLsn":"`...), place.Transaction.CommitLSN)
+	b.position = append(jsontext.AppendLSN(append(b.position, `","EndLsn":"`...), place.EndLSN), '"')
 	if gtid := place.Transaction.GTID; gtid != "" {
 		b.position = jsontext.AppendString(append(b.position, `,"Gtid":`...), []byte(gtid))
 	}

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"strconv"
 	"time"
 )
 
@@ -68,18 +67,6 @@ func appendTimestamp(dst []byte, change *Change) []byte {
 	}
 	dst = time.UnixMicro(change.Place.Transaction.CommittedAt).UTC().AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000")
 	return append(dst, `Z"`...)
-}
-
-// appendLSN spells an LSN as PostgreSQL does.
-func appendLSN(dst []byte, lsn uint64) []byte {
-	start := len(dst)
-	dst = strconv.AppendUint(append(strconv.AppendUint(dst, lsn>>32, 16), '/'), lsn&0xFFFFFFFF, 16)
-	for i := start; i < len(dst); i++ {
-		if dst[i] >= 'a' {
-			dst[i] -= 'a' - 'A'
-		}
-	}
-	return dst
 }
 
 // closeEvent adds the fields that most events lack, and the closing brace.

@@ -36,6 +36,7 @@ settings; later runs need only -c.
 			choiceFlag("feedback", "`MODE` ack confirms to the slot what is acknowledged; journal, what is stored", &settings.Feedback, capture.FeedbackAck, capture.FeedbackJournal),
 			&cli.StringSliceFlag{Name: "table", Usage: "keep only `TABLE`; repeat for more, or give '' for all"},
 			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; adds to those given before, unless '' lets them out"},
+			&cli.StringSliceFlag{Name: "messages", Usage: "deliver what pg_logical_emit_message sends under `PREFIX`; repeat for more, or give '*' for all or '' for none"},
 			switchFlag("stream-only", "never catch up through SQL on a temporary slot", &settings.StreamOnly),
 			jobsFlag(&settings.Jobs),
 			retainFlag(settings),
@@ -43,6 +44,7 @@ settings; later runs need only -c.
 		Action: func(c *cli.Context) error {
 			settings.Allow = commaList(c.StringSlice("allow"))
 			settings.Tables = withoutEmpty(c.StringSlice("table"))
+			settings.Messages = withoutEmpty(c.StringSlice("messages"))
 			settings.ExcludeColumns = c.StringSlice("exclude-column")
 			if options.Request.Name == "" && settings.Slot == "" {
 				return fault.New(fault.Usage, "listen needs --slot and --publication, or -c for a capture that exists").

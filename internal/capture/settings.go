@@ -46,10 +46,11 @@ type Settings struct {
 	RetainFor  Duration `json:",omitempty" flag:"retain" since:"2"`
 	RetainSize int64    `json:",omitempty" flag:"retain" since:"2"`
 
-	Mirror          bool `json:",omitempty" flag:"mirror" since:"2"`
-	Setup           bool `json:",omitempty" flag:"setup" since:"2"`
-	MadeSlot        bool `json:",omitempty" since:"2"` // by --setup, so cdc drop removes it
-	MadePublication bool `json:",omitempty" since:"2"`
+	Mirror          bool     `json:",omitempty" flag:"mirror" since:"2"`
+	Setup           bool     `json:",omitempty" flag:"setup" since:"2"`
+	Messages        []string `json:",omitempty" flag:"messages" since:"2"`
+	MadeSlot        bool     `json:",omitempty" since:"2"` // by --setup, so cdc drop removes it
+	MadePublication bool     `json:",omitempty" since:"2"`
 
 	Jobs int `json:",omitempty" flag:"jobs" since:"2"` // zero for one
 

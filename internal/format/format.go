@@ -40,6 +40,7 @@ type Spec struct {
 var formats = map[codec.Format]func(*Options) Format{
 	codec.Batch: func(*Options) Format { return &codec.Renderer{Format: codec.Batch} },
 	codec.Rows:  func(*Options) Format { return &codec.Renderer{Format: codec.Rows} },
+	Wal2json:    newWal2json,
 	Diff:        func(*Options) Format { return &diff{} },
 }
 

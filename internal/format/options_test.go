@@ -31,3 +31,13 @@ func TestOptionsAreReadAsPeopleTypeThemOrRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func FuzzWal2jsonOptions(f *testing.F) {
+	f.Add(`add-tables=public.t, *.a\ b\,c`, "filter-tables=o.*")
+	f.Add("actions=insert", `add-msg-prefixes=a\`)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		if _, err := New(Spec{Wal2json, []string{first, second}}); err != nil && fault.StatusOf(err) != fault.Usage {
+			t.Error(err)
+		}
+	})
+}

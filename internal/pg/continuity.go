@@ -149,6 +149,7 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 	if afterSnapshot {
 		from = confirmed
 	}
+	wire.Messages = true // the last transaction may have had nothing else
 	if err := wire.StartReplication(ctx, a.Slot, from, a.Publication); err != nil {
 		return err
 	}
@@ -173,6 +174,8 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 			open, _ = ParseBegin(packet.Data[1:])
 			reached = open.CommitLSN
 		case afterSnapshot && open.CommitLSN < a.Mark.LastEnd && open.CommitTime <= a.Mark.Last.CommitTime:
+		case packet.Kind == Change && packet.Data[0] == 'M' && open == a.Mark.Last:
+			expected, reached = false, a.Mark.LastEnd
 		case packet.Kind == Change && strings.IndexByte("IUDT", packet.Data[0]) >= 0:
 			if open != a.Mark.Last {
 				return a.lost("the server was restored: it has a transaction at %s that the journal never saw", pglogrepl.LSN(open.CommitLSN))

@@ -23,6 +23,8 @@ import (
 // Wire is a connection for long answers. It is read a packet at a time against a deadline,
 // so that its reader can do other work however long the server takes.
 type Wire struct {
+	Messages bool // pgoutput is to send those of pg_logical_emit_message too
+
 	conn     *pgconn.PgConn
 	deadline time.Time
 	origins  []int
@@ -231,6 +233,9 @@ func (w *Wire) StartReplicationInParts(ctx context.Context, slot string, from ui
 }
 
 func (w *Wire) startReplication(ctx context.Context, slot string, from uint64, protocol string, publications []string) error {
+	if w.Messages {
+		protocol += ", messages 'true'"
+	}
 	// The replication grammar knows no escapes but a doubled quote.
 	names := strings.ReplaceAll(PublicationNames(publications...), "'", "''")
 	command := fmt.Sprintf(`START_REPLICATION SLOT %s LOGICAL %s (%s, publication_names '%s')`, sqldb.Postgres.Quote(slot), pglogrepl.LSN(from), protocol, names)

@@ -18,12 +18,14 @@ const (
 	typeMessage     = "Y\x00\x00\x40\x01\x00int4\x00"
 	fullRow         = "\x00\x03t\x00\x00\x00\x011t\x00\x00\x00\x07{\"a\":1}t\x00\x00\x00\x05{1,2}"
 	keyRow          = "\x00\x03t\x00\x00\x00\x011nn"
+	logicalFields   = "\x00\x00\x00\x00\x00\xff\x00\x00p\x00\x00\x00\x00\x02\xff!"
 	commitMessage   = "C\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x30\x00\x02\xe0\x00\x00\x00\x00\x00"
 )
 
 var wholeTransaction = []string{
 	beginMessage, "O", typeMessage, relationMessage, "I\x00\x00\x40\x00N" + fullRow, "U\x00\x00\x40\x00K" + keyRow + "N\x00\x03t\x00\x00\x00\x012un",
-	"U\x00\x00\x40\x00O" + fullRow + "N\x00\x03uuu", "D\x00\x00\x40\x00K" + keyRow, "T\x00\x00\x00\x01\x00\x00\x00\x40\x00", commitMessage,
+	"U\x00\x00\x40\x00O" + fullRow + "N\x00\x03uuu", "D\x00\x00\x40\x00K" + keyRow, "T\x00\x00\x00\x01\x00\x00\x00\x40\x00",
+	"M\x01" + logicalFields, commitMessage, "M\x00" + logicalFields,
 }
 
 // framed joins messages, each after its length.
@@ -43,6 +45,7 @@ func render(t *testing.T, stream []byte) (lines []byte, err error) {
 		}
 		return catalog.Table(t.Context(), described, nil)
 	})
+	reader.Prefixes = Prefixes{"p"}
 	builder := codec.NewBuilder(codec.Origin{})
 	for in := (message{rest: stream}); err == nil && len(in.rest)+len(reader.truncated.rest) > 0; {
 		var taken Step
@@ -50,6 +53,9 @@ func render(t *testing.T, stream []byte) (lines []byte, err error) {
 			taken, err = reader.nextTruncated()
 		} else {
 			taken, err = reader.decode(in.take(uint32(in.uint16())), 1)
+		}
+		for reader.owed != Nothing {
+			reader.nextOwed()
 		}
 		if err == nil && taken == Event {
 			builder.Begin(reader.Transaction())
@@ -73,7 +79,7 @@ func render(t *testing.T, stream []byte) (lines []byte, err error) {
 }
 
 func TestAMessageThatIsCutShortIsRefused(t *testing.T) {
-	if lines, err := render(t, framed(wholeTransaction...)); err != nil || bytes.Count(lines, []byte("\n")) != 5 {
+	if lines, err := render(t, framed(wholeTransaction...)); err != nil || bytes.Count(lines, []byte("\n")) != 6 {
 		t.Fatalf("the whole transaction gives %v and\n%s", err, lines)
 	}
 	for place, whole := range wholeTransaction {

@@ -42,7 +42,8 @@ type Reader struct {
 	Messages int // so far
 	Bytes    uint64
 
-	Spool *Spool // nil unless the server was asked to send large transactions in parts
+	Prefixes Prefixes // of the messages that are to be events, if the wire has asked for messages
+	Spool    *Spool   // nil unless the server was asked to send large transactions in parts
 
 	catalog    *Catalog
 	describe   Describe
@@ -60,6 +61,8 @@ type Reader struct {
 	refilled      []int
 	truncated     message // the tables of a TRUNCATE that are still to come
 	before, after []codec.Value
+	logical       codec.LogicalMessage
+	owed          Step // by the transaction that a message stands in; else Nothing
 }
 
 // NewReader returns a reader for one stream, or for calls that follow one another.
@@ -81,6 +84,9 @@ func (r *Reader) Forget() { clear(r.tables) }
 
 // Next takes one step.
 func (r *Reader) Next(wire *pg.Wire) (Step, error) {
+	if r.owed != Nothing {
+		return r.nextOwed(), nil
+	}
 	if len(r.truncated.rest) > 0 {
 		return r.nextTruncated()
 	}
@@ -116,6 +122,9 @@ func (r *Reader) decode(data []byte, lsn uint64) (taken Step, err error) {
 	r.Bytes += uint64(len(data))
 	in := message{rest: data}
 	tag := in.byte()
+	if tag == 'M' {
+		return r.decodeLogical(&in)
+	}
 	if (tag == 'B') == r.InTransaction {
 		return Nothing, ErrMalformed
 	}

@@ -49,8 +49,8 @@ func (c *SlotCopy) Advance(ctx context.Context, to uint64, idle func() error) er
 // Call asks for the transactions that commit before upTo.
 func (c *SlotCopy) Call(upTo uint64) error {
 	literal := sqldb.Postgres.Literal
-	return c.Wire.QueryBinary(fmt.Sprintf("SELECT lsn, data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s)",
-		literal(c.Name), pglogrepl.LSN(upTo), literal(pg.PublicationNames(c.publications...))))
+	return c.Wire.QueryBinary(fmt.Sprintf("SELECT lsn, data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s, 'messages', '%t')",
+		literal(c.Name), pglogrepl.LSN(upTo), literal(pg.PublicationNames(c.publications...)), c.Wire.Messages))
 }
 
 // Read returns the copy as the server now reports it.

@@ -22,6 +22,8 @@ const maxSubtransactions = 200_000
 //	A xid subxid         that subtransaction was rolled back, or with subxid = xid the whole
 //	c xid lsn time       it committed
 type Spool struct {
+	Prefixes Prefixes // as the Reader's
+
 	dir        string
 	anyAborted func(xids []uint32) (bool, error)
 
@@ -75,6 +77,9 @@ func (s *Spool) take(data []byte, lsn uint64) (err error) {
 	case tag == 'E':
 		err = s.receiving.file.rest()
 		s.receiving = nil
+	case tag == 'M':
+		in.uint32()
+		err = s.refuseWanted(&in)
 	case tag != 'O': // the transaction's origin, which names no transaction and is of no use to us
 		xid := in.uint32()
 		err = s.receiving.add(xid, lsn, tag, in.rest)
@@ -86,6 +91,15 @@ func (s *Spool) take(data []byte, lsn uint64) (err error) {
 		return fmt.Errorf("%w: %v", ErrNotSpooled, err)
 	}
 	return nil
+}
+
+// refuseWanted drops a logical message, or has its transaction sent whole. In a part, the server gives a message
+// the number of the whole transaction and not that of its subtransaction, so nothing tells whether it was rolled back.
+func (s *Spool) refuseWanted(in *message) error {
+	if read, _ := in.logical(); !s.Prefixes.has(read.Prefix) {
+		return nil
+	}
+	return fmt.Errorf("transaction %d has a message, which a savepoint might undo unseen", s.receiving.xid)
 }
 
 func (s *Spool) takeBetweenParts(tag byte, in *message) error {

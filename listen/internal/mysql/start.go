@@ -90,7 +90,7 @@ func commandOf(settings capture.Settings) string {
 
 func checkFlags(recorder *capture.Recorder) (settings capture.Settings, allow txn.Allow, err error) {
 	settings = recorder.Settings()
-	for _, flag := range []string{"slot", "publication", "feedback", "stream-only", "setup"} {
+	for _, flag := range []string{"slot", "publication", "feedback", "stream-only", "setup", "messages"} {
 		if recorder.Given(flag) {
 			return settings, allow, fault.New(fault.Usage, "--%s is for PostgreSQL: the binary log needs nothing made for it, and is told nothing", flag).
 				Hint("leave it out, and name the capture with -c; cdc inspect --dsn DSN says whether the server is ready")

@@ -75,6 +75,7 @@ func (c *caller) copy(slot string) (*pgoutput.SlotCopy, error) {
 	if err != nil {
 		return nil, err
 	}
+	wire.Messages = len(c.recording.reader.Prefixes) > 0
 	copied, err := pgoutput.CopySlot(c.recording.ctx, wire, slot, pg.CatchUpPurpose(c.settings.Slot), []string{c.settings.Publication})
 	if err == nil {
 		err = copied.LimitBuffer(c.recording.ctx)

@@ -31,6 +31,7 @@ func newRecording(ctx context.Context, f *follower, goal goal) *recording {
 	reader := pgoutput.NewReader(f.describer.catalog, func(described pgoutput.Relation, tx pg.Begin) (*pgoutput.Table, error) {
 		return f.describer.describe(ctx, described, tx)
 	})
+	reader.Prefixes = pgoutput.NewPrefixes(f.recorder.Settings().Messages)
 	return &recording{ctx: ctx, follower: f, writer: f.writer, reader: reader, goal: goal, reached: f.writer.Position()}
 }
 
@@ -173,6 +174,10 @@ func (r *recording) beginTransaction() error {
 
 func (r *recording) addEvent() error {
 	table, event := r.reader.Table, &r.reader.Event
+	if event.Message != nil {
+		r.hasChange = r.hasChange || event.Message.Transactional // the other kind has no commit that a later run could look for
+		return r.writer.Add("", event)
+	}
 	r.hasChange = true
 	if event.Table == nil || r.writer.Resent() {
 		return nil

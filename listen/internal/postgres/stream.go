@@ -34,9 +34,11 @@ func stream(r *recording) error {
 		return err
 	}
 	defer wire.Close()
+	wire.Messages = len(r.reader.Prefixes) > 0
 	start := wire.StartReplication
 	if r.reader.Spool = newSpool(r); r.reader.Spool != nil {
 		defer r.reader.Spool.Close()
+		r.reader.Spool.Prefixes = r.reader.Prefixes
 		start = wire.StartReplicationInParts
 	}
 	if err := start(r.ctx, settings.Slot, r.writer.Position(), settings.Publication); err != nil {
