@@ -17,6 +17,7 @@
 //	books.go     the transaction, and what cdc_progress holds: each table's progress and definition
 //	prepare.go   makes sure that a table has the columns, the key and the labels that its rows need
 //	plan.go      turns new events into changes, and writer.go hands those to the engine in runs
+//	load.go      streams a long run of new rows, planning each as the engine takes it
 //	notices.go   follows schema and copy events, by way of rename.go, fresh_copy.go and settle.go
 //
 // What differs between databases is behind [engine.Engine], with a folder for each under internal.

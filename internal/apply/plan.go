@@ -23,6 +23,11 @@ type plan struct {
 func (p *plan) reset() {
 	clear(p.changes)
 	clear(p.cells)
+	p.rewind()
+}
+
+// rewind is reset for a plan that is about to be filled again.
+func (p *plan) rewind() {
 	p.changes, p.tables, p.cells = p.changes[:0], p.tables[:0], p.cells[:0]
 }
 

@@ -26,38 +26,59 @@ func (s *session) prepare(ctx context.Context, events []destination.Event, route
 				return blame(&events[slices.IndexFunc(routes, func(r route) bool { return r.table == t })], err)
 			}
 		}
+		alikeAreReady := false
 		for i := range events {
-			committed, err := s.prepareFor(ctx, routes[i].table, &events[i])
+			e, t := &events[i], routes[i].table
+			if alikeAreReady && needTheSame(e, &events[i-1]) {
+				continue
+			}
+			committed, fits, err := s.prepareFor(ctx, t, e)
 			if err != nil {
-				return blame(&events[i], err)
+				return blame(e, err)
 			}
 			interrupted = interrupted || committed
+			alikeAreReady = fits && !t.watchesLabels(e.After) && !t.watchesLabels(e.Key()) && !t.watchesLabels(e.Before)
 		}
 	}
 	return nil
 }
 
-func (s *session) prepareFor(ctx context.Context, t *table, e *destination.Event) (committed bool, err error) {
+// needTheSame reports whether remedyFor can tell two events apart by nothing but their labels.
+func needTheSame(e, before *destination.Event) bool {
+	return e.Table == before.Table && e.Operation == before.Operation && e.Snapshot == before.Snapshot &&
+		e.After.Shape == before.After.Shape && e.Key().Shape == before.Key().Shape && e.Before.Shape == before.Before.Shape
+}
+
+func (t *table) watchesLabels(row destination.Row) bool {
+	if !row.Exists() {
+		return false
+	}
+	b := t.bindings[row.Shape]
+	return b != nil && b.enums != nil
+}
+
+// prepareFor reports whether it has committed, and whether the table is now fit for the event, which it need not be for a replay.
+func (s *session) prepareFor(ctx context.Context, t *table, e *destination.Event) (committed, fits bool, err error) {
 	for ; ; committed = true {
 		if err := s.books.hold(ctx, t); err != nil {
-			return false, err
+			return false, false, err
 		}
 		mend, err := s.remedyFor(t, e)
 		if mend == nil && err == nil || !t.isUnsettled() && t.progress.covers(e) {
-			return committed, nil // a replay may be of a shape that the table has long left behind
+			return committed, mend == nil && err == nil, nil // a replay may be of a shape that the table has long left behind
 		} else if err != nil {
-			return false, err
+			return false, false, err
 		}
 		if ended, err := s.books.lockSchema(ctx); err != nil {
-			return false, err
+			return false, false, err
 		} else if ended {
 			continue
 		}
 		if err := mend(ctx); err != nil {
-			return false, err
+			return false, false, err
 		}
 		if err := s.books.commit(ctx); err != nil {
-			return false, err
+			return false, false, err
 		}
 	}
 }

@@ -91,21 +91,24 @@ func (s *session) apply(ctx context.Context, batch *destination.Batch, pace pace
 func (s *session) applyEvents(ctx context.Context, events []destination.Event, pace pace) error {
 	routes := make([]route, len(events))
 	for i := range events {
+		if e := &events[i]; i > 0 && e.Table == events[i-1].Table && e.Description == nil {
+			routes[i] = route{table: routes[i-1].table, mapped: routes[i-1].mapped}
+			continue
+		}
 		var err error
 		if routes[i], err = s.route(ctx, &events[i]); err != nil {
 			return blame(&events[i], err)
 		}
 	}
 	for len(events) > 0 {
-		length := slices.IndexFunc(events, func(e destination.Event) bool { return e.Operation.IsNotice() })
+		length := 0
+		for length < len(events) && !events[length].Operation.IsNotice() {
+			length++
+		}
 		var err error
-		switch length {
-		case 0:
+		if length == 0 {
 			length, err = 1, s.applyNotice(ctx, &events[0], routes[0], pace)
-		case -1:
-			length = len(events)
-			fallthrough
-		default:
+		} else {
 			err = s.applyRows(ctx, events[:length], routes[:length], pace)
 		}
 		if err != nil {

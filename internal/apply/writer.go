@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"cdc/codec"
 	"cdc/internal/apply/internal/engine"
 	"cdc/internal/destination"
@@ -20,26 +18,35 @@ const maxPlannedCells = 1 << 17
 // writer hands changes to the engine, as many as it can in one statement.
 type writer struct {
 	engine  engine.Writer
+	loader  engine.Loader // nil if the engine is none
 	plan    plan
 	hadRows map[name]bool // tables where a row that was taken to be new was not
 
 	mayReorder bool // no foreign key is checked
 
-	stretchOfKey map[uint64]int // from a key's hash to the latest stretch that has it
-	stretches    int
-	run          []engine.Change
-	identity     []byte
+	keys keySet // of the stretch in hand
+	run  []engine.Change
 }
 
 func newWriter(e engine.Engine, hadRows map[name]bool, mayReorder bool) *writer {
-	return &writer{engine: e, plan: plan{designer: e}, hadRows: hadRows, mayReorder: mayReorder, stretchOfKey: map[uint64]int{}}
+	loader, _ := e.(engine.Loader)
+	return &writer{engine: e, loader: loader, plan: plan{designer: e}, hadRows: hadRows, mayReorder: mayReorder}
 }
 
 // write calls gap with each change that may have left its table other than the source's.
 func (w *writer) write(ctx context.Context, events []admitted, pace pace, gap func(*table, *engine.Change)) error {
 	for len(events) > 0 {
+		if run := w.loadable(events, pace); run >= minLoadRows {
+			loaded, err := w.load(ctx, events[:run])
+			if err != nil {
+				return err
+			}
+			// After a key that came twice, the next rows go the other way: they might all repeat, and each be a statement.
+			if events = events[loaded:]; loaded == run {
+				continue
+			}
+		}
 		w.plan.reset()
-		clear(w.stretchOfKey)
 		for ; len(events) > 0 && len(w.plan.cells) < maxPlannedCells; events = events[1:] {
 			if err := w.plan.add(events[0]); err != nil {
 				return blame(events[0].event, err)
@@ -112,7 +119,7 @@ func (w *writer) stretchLength(changes []engine.Change, mixed bool) int {
 	if !canJoinRun(first) {
 		return 1
 	}
-	w.stretches++
+	w.keys.empty(len(changes))
 	var inserted *destination.Shape
 	for i := range changes {
 		c := &changes[i]
@@ -124,13 +131,8 @@ func (w *writer) stretchLength(changes []engine.Change, mixed bool) int {
 				return i
 			}
 		}
-		if !c.Keyless {
-			w.identity = c.Event.Key().AppendIdentity(w.identity[:0])
-			hash := xxhash.Sum64(w.identity)
-			if w.stretchOfKey[hash] == w.stretches {
-				return i
-			}
-			w.stretchOfKey[hash] = w.stretches
+		if !c.Keyless && !w.keys.add(c.Event.Key()) {
+			return i
 		}
 	}
 	return len(changes)

@@ -54,6 +54,13 @@ type Writer interface {
 	Flush(ctx context.Context) error
 }
 
+// Loader is a Writer that can take new rows as a stream.
+type Loader interface {
+	// Load inserts a run, as Insert does with assumeNew, and returns when it is written. next gives one change at a time,
+	// valid until it is called again, and then nil. It may be called from another goroutine, but not once Load has returned.
+	Load(ctx context.Context, next func() *Change) error
+}
+
 // Designer makes and alters tables. After any of these calls the table must be read from the catalog again.
 type Designer interface {
 	// LockSchema keeps other processes from altering tables until it is called with false.

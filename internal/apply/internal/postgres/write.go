@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/apply/internal/engine"
@@ -75,7 +73,13 @@ func (p *Engine) renumber(c *engine.Change) string {
 func (p *Engine) Insert(ctx context.Context, run []engine.Change, assumeNew bool) error {
 	first := &run[0]
 	if assumeNew && len(run) >= minCopyRows {
-		return p.copy(ctx, run)
+		_, err := p.copy(ctx, &textFormat, first, func() *engine.Change {
+			if run = run[1:]; len(run) == 0 {
+				return nil
+			}
+			return &run[0]
+		})
+		return err
 	}
 	if !first.Keyless && slices.ContainsFunc(first.Set, func(value engine.Cell) bool {
 		return engine.IsFixed(value) && !engine.HasColumn(first.Where, value.Column)
@@ -145,34 +149,4 @@ func (p *Engine) addArray(run []engine.Change, pick func(*engine.Change) *engine
 		}
 	}
 	p.args = append(p.args, p.buffer[start:])
-}
-
-var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
-
-// copy fails if the table has one of the rows.
-func (p *Engine) copy(ctx context.Context, run []engine.Change) error {
-	if err := p.Flush(ctx); err != nil {
-		return err
-	}
-	rows := p.buffer[:0]
-	for i := range run {
-		for _, value := range run[i].Set {
-			if value.Form == engine.AsNull {
-				rows = append(rows, `\N`...)
-			}
-			plain := 0
-			for at, char := range value.Text {
-				if escape := copyEscapes[char]; escape != 0 {
-					rows, plain = append(append(rows, value.Text[plain:at]...), '\\', escape), at+1
-				}
-			}
-			rows = append(append(rows, value.Text[plain:]...), '\t')
-		}
-		rows[len(rows)-1] = '\n'
-	}
-	p.buffer = rows
-	return p.withConn(func(conn *pgconn.PgConn) error {
-		_, err := conn.CopyFrom(ctx, bytes.NewReader(rows), "COPY "+run[0].Table.Quoted+" ("+engine.ColumnList(run[0].Set)+") FROM STDIN")
-		return err
-	})
 }
