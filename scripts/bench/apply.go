@@ -2,10 +2,7 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"time"
-
-	"cdc/internal/dbtest"
 )
 
 const pipeMemory = 200 * mib
@@ -19,26 +16,44 @@ func (b *bench) apply() {
 
 	bulk := b.loaded(b.bulkLoad())
 	ours, subscription := b.replicate(bulk, destination, destination.empty)
-	reportAtMost(b.bulkLoad().String()+" into PostgreSQL", ours.took, subscription, 2)
+	reportAtMost(b.bulkLoad().String()+" into PostgreSQL", ours.took, subscription, 1.2)
 	reportMemory("peak memory of the pipe", ours.peak, pipeMemory)
-	intoSQLite := b.repeat(b.applyToSQLite(bulk, b.bulkLoad().rows()))
-	timeBeside("the same into SQLite", intoSQLite.took, subscription).print()
-	reportMemory("peak memory of the pipe", intoSQLite.peak, pipeMemory)
 
 	ours, subscription = b.replicate(b.loaded(b.smallLoad()), destination, destination.empty)
 	timeBeside(b.smallLoad().String()+" into PostgreSQL", ours.took, subscription).print()
 
-	updates := load{b.scaled(200), 1000}
-	fill := fmt.Sprintf("CALL fill(%d, %d)", updates.transactions, updates.rowsEach)
-	s := b.newSource()
+	b.applyChanges(destination)
+}
+
+// changeLoad is one of many transactions on a filled table, whose number is n. It must move max(updated_at), which subscribe waits for.
+type changeLoad struct{ name, statements string }
+
+func changeLoads(rows int) []changeLoad {
+	return []changeLoad{
+		{"updates", "UPDATE orders SET status = 'sent', total = total + 1, updated_at = now() WHERE id > n * 1000 AND id <= (n + 1) * 1000"},
+		{"random updates within a tenth of the rows", fmt.Sprintf(`FOR i IN 1..1000 LOOP chosen := 1 + 10 * floor(random() * %d);
+			UPDATE orders SET total = total + 1, updated_at = now() WHERE id = chosen; END LOOP`, rows/10)},
+		{"deletes", "DELETE FROM orders WHERE id > n * 1000 + 1 AND id <= (n + 1) * 1000; UPDATE orders SET updated_at = now() WHERE id = n * 1000 + 1"},
+	}
+}
+
+func (b *bench) applyChanges(destination *source) {
+	size := load{b.scaled(200), 1000}
+	refill := func(s *source) {
+		s.empty()
+		s.write("ALTER TABLE orders ALTER updated_at SET DEFAULT '2020-01-01'") // so that both sides begin equal
+		s.write(fmt.Sprintf("CALL fill(%d, %d)", size.transactions, size.rowsEach))
+	}
+	s := b.newServer()
 	defer s.server.Close()
-	s.write(fill)
-	s.markStart()
-	s.write(fmt.Sprintf(`DO $$ BEGIN FOR n IN 0..%d LOOP
-		UPDATE orders SET status = 'sent', total = total + 1, updated_at = now() WHERE id > n * 1000 AND id <= (n + 1) * 1000;
-		COMMIT; END LOOP; END $$`, updates.transactions-1))
-	ours, subscription = b.replicate(s, destination, func() { destination.empty(); destination.write(fill) })
-	timeBeside("updates, "+updates.String()+", into PostgreSQL", ours.took, subscription).print()
+	for _, changes := range changeLoads(size.rows()) {
+		refill(s)
+		s.markStart()
+		s.write(fmt.Sprintf("DO $$ DECLARE chosen bigint; BEGIN FOR n IN 0..%d LOOP %s; COMMIT; END LOOP; END $$", size.transactions-1, changes.statements))
+		ours, subscription := b.replicate(s, destination, func() { refill(destination) })
+		timeBeside(changes.name+", "+size.String(), ours.took, subscription).print()
+		check(s.Run("SELECT pg_drop_replication_slot('start')"))
+	}
 }
 
 // empty leaves an empty orders table. It also drops apply's record of the last run, or apply would skip the next as a replay.
@@ -87,18 +102,4 @@ func subscribe(s, destination *source) sample {
 	took := time.Since(start)
 	check(destination.Run("DROP SUBSCRIPTION peer"))
 	return sample{took: took}
-}
-
-func (b *bench) applyToSQLite(s *source, rows int) trial {
-	must(dbtest.SystemProgram("sqlite3", "sqlite3"))
-	return func() sample {
-		b.removeCaptures()
-		s.rewind("pgoutput")
-		measured := b.applyTo(s, "file:copy.sqlite --create")
-		if got := b.output("sqlite3", "copy.sqlite", "SELECT count(*) FROM orders"); got != fmt.Sprint(rows) {
-			failf("SQLite has %s rows, want %d", got, rows)
-		}
-		check(os.Remove(b.path("copy.sqlite")))
-		return measured
-	}
 }

@@ -38,6 +38,7 @@ var defaults = []benchmark{
 	{"inspect", "inspect and status", (*bench).inspect},
 	{"apply", "listen | apply | ack", (*bench).apply},
 	{"sync", "sync: the first copy", (*bench).syncFirstCopy},
+	{"loaders", "sync and apply: SQLite and MySQL as destinations", (*bench).loaders},
 	{"jobs", "listen --snapshot --jobs 4", (*bench).jobs},
 	{"sync-backlog", "sync: a backlog of inserts", (*bench).syncBacklog},
 	{"watch", "the watch on the catalog", (*bench).watch},

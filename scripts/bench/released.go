@@ -57,7 +57,7 @@ func (b *bench) releasedApply() {
 	defer destination.server.Close()
 	b.againstRelease(b.bulkLoad().String()+" into PostgreSQL", pipeMemory,
 		b.carry(bulk, destination, destination.empty, func() sample { return b.applyTo(bulk, destination.DSN()) }))
-	b.againstRelease("the same into SQLite", pipeMemory, b.applyToSQLite(bulk, b.bulkLoad().rows()))
+	b.againstRelease("the same into SQLite", pipeMemory, b.pipeInto(bulk, b.sqliteTarget(bulk)))
 }
 
 // againstRelease has the released binary and today's take turns at a trial. They also take

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -35,19 +34,6 @@ func (b *bench) syncFirstCopy() {
 	dump := peer{"pg_dump \\| psql", results[1].took}
 	reportAtMost(formatCount(rows)+" rows into PostgreSQL", results[0].took, dump, 1.2)
 	reportMemory("peak memory", results[0].peak, pipeMemory)
-
-	intoSQLite := b.repeat(func() sample {
-		b.removeCaptures()
-		s.newSlot("pgoutput")
-		measured := b.shell("%s", s.sync("file:synced.sqlite"))
-		if got := b.output("sqlite3", "synced.sqlite", "SELECT count(*) FROM orders"); got != fmt.Sprint(rows) {
-			failf("SQLite has %s rows, want %d", got, rows)
-		}
-		check(os.Remove(b.path("synced.sqlite")))
-		return measured
-	})
-	timeBeside("the same into SQLite", intoSQLite.took, dump).print()
-	reportMemory("peak memory", intoSQLite.peak, pipeMemory)
 }
 
 // syncBacklog loads a new source for each run, since a sync that began after the load would copy the table instead.
