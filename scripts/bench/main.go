@@ -26,6 +26,7 @@ var defaults = []benchmark{
 	{"bulk", "listen: a backlog of large transactions", (*bench).listenBulk},
 	{"small", "listen: a backlog of one-row transactions", (*bench).listenSmall},
 	{"large", "listen: one huge transaction", (*bench).listenLarge},
+	{"wal2json", "listen --format wal2json, beside the plugin", (*bench).asWal2json},
 	{"snapshot", "listen: the first copy", (*bench).snapshot},
 	{"latency", "listen: from commit to standard output", (*bench).latency},
 	{"startup", "listen, ack and read: short runs", (*bench).startup},
