@@ -242,3 +242,16 @@ func TestTakingOverASlotOfWal2jsonLeavesNoGapAndRepeatsNothing(t *testing.T) {
 	taken += s.cdc.OK(s.first(append(asWal2json(options), "--once", "--allow", "all", "--exec", "cat")...)...).Stdout
 	wantSameBytes(t, "the two together", taken, s.pluginPrints(old+"_witness", options))
 }
+
+// Once a backlog has met some dozens of tables, the declarations of the rest are read together.
+func TestWal2jsonSpellsEachOfManyTablesAsItWasAtTheChange(t *testing.T) {
+	s := shared(t)
+	s.start("--allow", "all")
+	plugin := s.pluginSlot()
+	s.exec(`DO $$ BEGIN FOR i IN 1..60 LOOP
+		EXECUTE format('CREATE TABLE t%s (a varchar(%1$s), b%1$s int, PRIMARY KEY (b%1$s)); INSERT INTO t%1$s VALUES (NULL, 1)', i);
+		IF i % 5 = 0 THEN EXECUTE format('ALTER TABLE t%s ALTER a TYPE text; DELETE FROM t%1$s; INSERT INTO t%1$s VALUES (NULL, 2)', i); END IF;
+	END LOOP; END $$`)
+	s.cdc.OK(s.again("--once", "--capture-only")...)
+	s.wantAsPlugin(plugin, everyField)
+}

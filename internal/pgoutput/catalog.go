@@ -16,6 +16,8 @@ import (
 // Catalog adds to a relation what the stream leaves out. It is newer than the WAL, so it may lack what a change names,
 // or have what was not yet there.
 type Catalog struct {
+	Published func() []Relation // the tables that the stream may come to describe, for Declare to read at once; may be nil
+
 	session    *pg.Session
 	moneyScale sqldb.MoneyScale
 	types      map[uint32]sqldb.Type
@@ -26,7 +28,10 @@ type Catalog struct {
 
 // NewCatalog reads through the session.
 func NewCatalog(session *pg.Session) *Catalog {
-	return &Catalog{session, sqldb.MoneyScaleOf(session.PgConn()), map[uint32]sqldb.Type{}, map[uint32]string{}, map[uint32]string{}, map[uint32]*declared{}}
+	return &Catalog{
+		session: session, moneyScale: sqldb.MoneyScaleOf(session.PgConn()),
+		types: map[uint32]sqldb.Type{}, builtins: map[uint32]string{}, typeNames: map[uint32]string{}, declared: map[uint32]*declared{},
+	}
 }
 
 // CompleteKey gives a key to a relation whose replica identity names none, if it had one in transaction xid.

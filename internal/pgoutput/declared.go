@@ -3,6 +3,7 @@ package pgoutput
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,24 +26,26 @@ const declaredQuery = `
 			SELECT max(modifier) FROM step) END,
 		COALESCE(a.attnotnull, false),
 		COALESCE(CASE WHEN a.atthasdef AND a.attgenerated = '' THEN
-			(SELECT pg_catalog.pg_get_expr(adbin, 0) FROM pg_catalog.pg_attrdef WHERE adrelid = $1 AND adnum = a.attnum) END, ''),
+			(SELECT pg_catalog.pg_get_expr(adbin, 0) FROM pg_catalog.pg_attrdef WHERE adrelid = sent.relation AND adnum = a.attnum) END, ''),
 		CASE WHEN base.typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = base.oid ORDER BY enumsortorder) END,
 		COALESCE(pg_catalog.array_position((key.indkey::int2[])[0:key.indnkeyatts - 1], a.attnum), 0), COALESCE(key.indnkeyatts, 0),
-		COALESCE((SELECT relreplident::text FROM pg_catalog.pg_class WHERE oid = $1), 'd'), pg_catalog.statement_timestamp()
-	FROM unnest($2::text[], $3::oid[], $4::int4[], $5::oid[]) WITH ORDINALITY sent(name, type, modifier, base, place)
+		COALESCE((SELECT relreplident::text FROM pg_catalog.pg_class WHERE oid = sent.relation), 'd'), pg_catalog.statement_timestamp()
+	FROM unnest($1::oid[], $2::text[], $3::oid[], $4::int4[], $5::oid[]) WITH ORDINALITY sent(relation, name, type, modifier, base, place)
 	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = sent.base OFFSET 0) base ON true
-	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attname = sent.name::name OFFSET 0) a ON true
-	LEFT JOIN pg_catalog.pg_index key ON key.indrelid = $1 AND key.indisprimary
+	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_attribute WHERE attrelid = sent.relation AND attname = sent.name::name OFFSET 0) a ON true
+	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_index WHERE indrelid = sent.relation AND indisprimary OFFSET 0) key ON true
 	ORDER BY sent.place`
 
 // internalError is the SQLSTATE for a default that calls a function which is dropped while the query runs.
 const internalError = "XX000"
 
+const tablesPerQuery = 200
+
 // declared is one reading of the catalog for a relation, with all the columns that the stream has.
 type declared struct {
 	of       []Column
 	columns  []codec.DeclaredColumn
-	key      []string // the primary key, in the order of its index; nil if the stream lacks one of its columns
+	key      []string // the primary key, in the order of its index; a column that the stream lacks has no name
 	identity byte
 	readAt   int64 // by the server's clock, like pg.Begin.CommitTime
 }
@@ -56,13 +59,12 @@ func (c *Catalog) Declare(ctx context.Context, table *Table, tx pg.Begin) error 
 	known := c.declared[described.OID]
 	outdated := known == nil || tx.XID == 0 || described.Fresh && tx.CommitTime >= known.readAt
 	if outdated || !slices.Equal(known.of, described.Columns) {
-		known = &declared{of: described.Columns}
-		if err := pg.Ask(ctx, func(ctx context.Context) error { return c.readDeclared(ctx, described.OID, known) }); pg.Code(err) == internalError {
-			return fault.Transient("the catalog changed while table %s was read: %w", described.Name, err)
-		} else if err != nil {
-			return err
+		for some := range slices.Chunk(c.withOthers(described, tx), tablesPerQuery) {
+			if err := c.readDeclared(ctx, some); err != nil {
+				return err
+			}
 		}
-		c.declared[described.OID] = known
+		known = c.declared[described.OID]
 	}
 	made := &codec.Declaration{Identity: cmp.Or(described.Identity, known.identity), Columns: known.columns}
 	if len(table.Output.Columns) < len(known.columns) {
@@ -88,23 +90,62 @@ func (c *Catalog) Declare(ctx context.Context, table *Table, tx pg.Begin) error 
 	return nil
 }
 
-func (c *Catalog) readDeclared(ctx context.Context, oid uint32, into *declared) error {
+// withOthers returns the tables to read now. A backlog that has met many is likely to meet the rest, which would cost a round trip each.
+func (c *Catalog) withOthers(described *Relation, tx pg.Begin) []Relation {
+	const many = 32
+	due := []Relation{*described}
+	if tx.XID == 0 || c.Published == nil || len(c.declared) < many {
+		return due
+	}
+	for _, other := range c.Published() {
+		if other.OID != described.OID && c.declared[other.OID] == nil {
+			due = append(due, other)
+		}
+	}
+	c.Published = nil
+	return due
+}
+
+func (c *Catalog) readDeclared(ctx context.Context, tables []Relation) error {
+	var columns []Column
+	var oids []uint32
+	read := map[uint32]*declared{}
+	for _, table := range tables {
+		read[table.OID] = &declared{of: table.Columns}
+		columns, oids = append(columns, table.Columns...), append(oids, slices.Repeat([]uint32{table.OID}, len(table.Columns))...)
+	}
+	err := c.resolveTypes(ctx, columns)
+	if err == nil {
+		err = pg.Ask(ctx, func(ctx context.Context) error { return c.queryDeclared(ctx, oids, columns, read) })
+	}
+	if pg.Code(err) == internalError {
+		return fault.Transient("the catalog changed while it was read: %w", err)
+	}
+	if err == nil {
+		maps.Copy(c.declared, read)
+	}
+	return err
+}
+
+// queryDeclared takes the table of each column in oids.
+func (c *Catalog) queryDeclared(ctx context.Context, oids []uint32, columns []Column, read map[uint32]*declared) error {
 	var names []string
 	var types, bases []uint32
 	var modifiers []int32
-	for _, column := range into.of {
+	for _, column := range columns {
 		names, modifiers = append(names, column.Name), append(modifiers, column.Modifier)
 		types, bases = append(types, column.TypeID), append(bases, c.resolved(column.TypeID).BaseID)
 	}
 	var column codec.DeclaredColumn
-	var keyPlace, keyLength int
+	var place, keyPlace, keyLength int
 	var identity string
 	var readAt time.Time
-	rows, _ := c.session.Query(ctx, declaredQuery, oid, names, types, modifiers, bases) // the rows carry the error
+	rows, _ := c.session.Query(ctx, declaredQuery, oids, names, types, modifiers, bases) // the rows carry the error
 	_, err := pgx.ForEachRow(rows, []any{
 		&column.Type, &column.Base, &column.Modifier, &column.NotNull, &column.Default, &column.Labels, &keyPlace, &keyLength, &identity, &readAt,
 	}, func() error {
-		sent := into.of[len(into.columns)]
+		sent, into := columns[place], read[oids[place]]
+		place++
 		if column.Type == "" || column.Type == "???" { // it has been dropped since, and the stream's word for it is all that is left
 			column.Type = c.typeNames[sent.TypeID]
 			column.Base = cmp.Or(column.Base, column.Type)
@@ -119,8 +160,5 @@ func (c *Catalog) readDeclared(ctx context.Context, oid uint32, into *declared) 
 		into.identity, into.readAt = identity[0], readAt.UnixMicro()-pg.EpochMicros
 		return nil
 	})
-	if slices.Contains(into.key, "") {
-		into.key = nil
-	}
 	return err
 }

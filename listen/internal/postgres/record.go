@@ -31,6 +31,7 @@ func newRecording(ctx context.Context, f *follower, goal goal) *recording {
 	reader := pgoutput.NewReader(f.describer.catalog, func(described pgoutput.Relation, tx pg.Begin) (*pgoutput.Table, error) {
 		return f.describer.describe(ctx, described, tx)
 	})
+	f.describer.catalog.Published = func() []pgoutput.Relation { return f.lookout.survey.relations() }
 	reader.Prefixes = pgoutput.NewPrefixes(f.recorder.Settings().Messages)
 	return &recording{ctx: ctx, follower: f, writer: f.writer, reader: reader, goal: goal, reached: f.writer.Position()}
 }

@@ -14,6 +14,7 @@ import (
 	"cdc/internal/catalog"
 	"cdc/internal/fault"
 	"cdc/internal/pg"
+	"cdc/internal/pgoutput"
 	"cdc/internal/schema"
 	"cdc/internal/sqldb"
 	"cdc/listen/internal/txn"
@@ -57,6 +58,14 @@ func (t *surveyed) candidate() txn.Candidate {
 		candidate.Ancestors = append(candidate.Ancestors, sqldb.Name{Schema: above.Schema, Table: above.Name})
 	}
 	return candidate
+}
+
+// relations returns the tables as the stream would describe them now.
+func (s *survey) relations() (all []pgoutput.Relation) {
+	for _, table := range s.tables {
+		all = append(all, relationOf(table.published.OID, table.candidate().Shape))
+	}
+	return all
 }
 
 // surveyor makes surveys. It keeps the last one, so that a table is described again only if it has changed.
