@@ -199,6 +199,7 @@ func TestOldTimeFormatsWithoutFractionsAreRead(t *testing.T) {
 func TestASetUpThatCannotWorkIsRefused(t *testing.T) {
 	onSharedServers(t, simpleTable+"; CREATE VIEW w AS SELECT 1", func(t *testing.T, f *fixture) {
 		f.run("--slot", "s").Want(2, "--slot is for PostgreSQL")
+		f.run("--messages", "m").Want(2, "--messages is for PostgreSQL")
 		f.run("--table", "nope").Want(2, "nope does not exist")
 		f.run("--table", "w").Want(2, "is a view")
 		f.run("--exclude-column", "t.nope").Want(2, "matches no TABLE.COLUMN")
@@ -207,6 +208,8 @@ func TestASetUpThatCannotWorkIsRefused(t *testing.T) {
 		f.cdc.Run("listen", "-c", "c", "--once", "--dsn", strings.TrimSuffix(f.dsn, f.db.Name)).Want(2, "names no database")
 		f.cdc.Run("status", "-c", "c").Want(2, "no such capture")
 		f.expect()
+		f.db.Exec(t, "INSERT INTO t (id) VALUES (1)")
+		f.run("--format", "wal2json").Want(2, "wal2json is for PostgreSQL")
 		f.cdc.Run("listen", "-c", "c", "--once", "--dsn", f.server.Database(t).DSN()).Want(2, "is bound to")
 	})
 }
