@@ -28,6 +28,7 @@ func syncCommand() *cli.Command {
 		jobsFlag(&settings.Jobs),
 	}
 	pollFlags := append(pollingFlags(settings), &cli.StringSliceFlag{Name: "include-column", Usage: "when polling, stop excluding `TABLE.COLUMN`"})
+	lakeFlags := lakeFlags(&options.Lake)
 	return &cli.Command{
 		Name:  "sync",
 		Usage: "make a copy of a database, and keep it right through any migration",
@@ -39,7 +40,7 @@ remembers these flags, but no password, so later runs need only -c.
   cdc sync -c shop --once`,
 		Flags: slices.Concat([]cli.Flag{
 			dsnFlag(&request.DSN), driverFlag(&request.Driver),
-			sole{&cli.StringFlag{Name: "to", Usage: "keep the copy in the database at `DSN`", EnvVars: []string{"CDC_TO"}, Destination: &options.To}, "give each copy a capture of its own"},
+			sole{&cli.StringFlag{Name: "to", Usage: "keep the copy in the database at `DSN`, or as Parquet files in DIR/ or s3://BUCKET/PREFIX", EnvVars: []string{"CDC_TO"}, Destination: &options.To}, "give each copy a capture of its own"},
 			&cli.StringFlag{Name: "to-driver", Usage: "`NAME` of the copy's driver", DefaultText: "follows from its DSN", Destination: &options.ToDriver},
 			captureFlag(&request.Name), dirFlag(&request.Dir),
 			switchFlag("setup", "on PostgreSQL, make the publication and the slot, named after the capture; cdc drop removes them", &settings.Setup),
@@ -49,13 +50,14 @@ remembers these flags, but no password, so later runs need only -c.
 			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive; repeat for more"},
 		}, slotFlags, []cli.Flag{
 			switchFlag("poll", "use SELECT alone, in place of the source's log", &polls),
-		}, pollFlags, []cli.Flag{
+		}, pollFlags, lakeFlags, []cli.Flag{
 			maxBacklogFlag(&settings.MaxBacklog), retainFlag(settings), retryForFlag(&options.RetryFor),
 		}),
 		Action: func(c *cli.Context) (err error) {
 			settings.Tables, settings.Map = withoutEmpty(c.StringSlice("table")), withoutEmpty(c.StringSlice("map"))
 			settings.ExcludeColumns = c.StringSlice("exclude-column")
 			options.To = strings.TrimSpace(options.To)
+			options.Lake.AsText, options.LakeFlag = asTextColumns(c), firstSet(c, lakeFlags)
 			request.Name, request.Given = cmp.Or(request.Name, settings.Slot), c.IsSet
 			if request.Name == "" {
 				return fault.New(fault.Usage, "sync needs -c NAME, the capture that keeps its place between runs").Hint("cdc sync --help")
@@ -81,10 +83,8 @@ remembers these flags, but no password, so later runs need only -c.
 }
 
 func refuseFlags(c *cli.Context, flags []cli.Flag, why string) error {
-	for _, flag := range flags {
-		if name := flag.Names()[0]; c.IsSet(name) {
-			return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
-		}
+	if name := firstSet(c, flags); name != "" {
+		return fault.New(fault.Usage, "--%s %s", name, why).Hint("leave it out; a new capture polls if it is given --poll, or a SQLite file")
 	}
 	return nil
 }

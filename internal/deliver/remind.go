@@ -10,19 +10,27 @@ import (
 	"cdc/internal/console"
 )
 
-const reminderDelay = 10 * time.Second
+// A consumer that has acknowledged something is wired right, and may be filling a file, as export does.
+const (
+	firstReminderDelay = 10 * time.Second
+	laterReminderDelay = 5 * time.Minute
+)
 
 // remind warns once when batches have been out for a while and none has been acknowledged.
 func (d *Delivery) remind(ctx context.Context) {
-	var acknowledged uint64
-	quietSince := time.Now()
+	_, acknowledged := pendingBatches(d.capture, d.options.Consumer)
+	quietSince, reminderDelay := time.Now(), firstReminderDelay
 	for time.Since(quietSince) < reminderDelay {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(250 * time.Millisecond):
 		}
-		if pending, number := pendingBatches(d.capture, d.options.Consumer); pending == 0 || number != acknowledged {
+		pending, number := pendingBatches(d.capture, d.options.Consumer)
+		if number > acknowledged {
+			reminderDelay = laterReminderDelay
+		}
+		if pending == 0 || number != acknowledged {
 			acknowledged, quietSince = number, time.Now()
 		}
 	}

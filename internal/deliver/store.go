@@ -35,6 +35,9 @@ type store struct {
 	next, spare *destination.Buffer
 	storing     chan error // nil unless a batch has been started and its result not yet taken
 
+	held   uint64 // the last batch that an accumulator has and has not committed, or zero
+	heldAt time.Time
+
 	settled           bool
 	sentAt, settledAt time.Time
 }
@@ -100,10 +103,7 @@ func (s *store) start(ctx context.Context, number uint64, batch *destination.Bat
 	s.busy.Add(1)
 	go func() {
 		defer s.busy.Add(-1)
-		err := s.destination.Store(ctx, batch)
-		if err == nil {
-			err = s.capture.Journal.Acknowledge(s.consumer, number, false)
-		}
+		err := s.deliver(ctx, number, batch)
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx) // the interruption is the cause, however the driver spells it
 		}
@@ -114,6 +114,51 @@ func (s *store) start(ctx context.Context, number uint64, batch *destination.Bat
 	}()
 }
 
+func (s *store) deliver(ctx context.Context, number uint64, batch *destination.Batch) error {
+	err := s.destination.Store(ctx, batch)
+	accumulator, accumulates := s.destination.(destination.Accumulator)
+	switch {
+	case err != nil && s.held > 0:
+		_ = s.commit(ctx, accumulator) // the batches before this one need not wait for it; if that fails too, they come again
+		return err
+	case err != nil:
+		return err
+	case !accumulates:
+		return s.capture.Journal.Acknowledge(s.consumer, number, false)
+	}
+	s.held, s.heldAt = number, time.Now()
+	if accumulator.Due(0) {
+		return s.commit(ctx, accumulator)
+	}
+	return nil
+}
+
+func (s *store) commit(ctx context.Context, accumulator destination.Accumulator) error {
+	if err := accumulator.Commit(ctx); err != nil {
+		return err
+	}
+	last := s.held
+	s.held = 0
+	return s.capture.Journal.Acknowledge(s.consumer, last, true)
+}
+
+// commitIfDue runs while no batch is to be sent.
+func (s *store) commitIfDue(ctx context.Context, accumulator destination.Accumulator, last bool) error {
+	if !last && s.busy.Load() > 0 {
+		return nil
+	}
+	if err := s.await(); err != nil || s.held == 0 || !last && !accumulator.Due(time.Since(s.heldAt)) {
+		return err
+	}
+	s.busy.Add(1)
+	defer s.busy.Add(-1)
+	err := s.commit(ctx, accumulator)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
 func (s *store) await() (err error) {
 	if s.storing != nil {
 		err, s.storing = <-s.storing, nil
@@ -122,6 +167,9 @@ func (s *store) await() (err error) {
 }
 
 func (s *store) idle(ctx context.Context, last bool) error {
+	if accumulator, accumulates := s.destination.(destination.Accumulator); accumulates {
+		return s.commitIfDue(ctx, accumulator, last)
+	}
 	if !last && (s.busy.Load() > 0 || time.Since(s.sentAt) < settleAfter && time.Since(s.settledAt) < settleEvery) {
 		return nil
 	}

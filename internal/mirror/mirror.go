@@ -1,6 +1,6 @@
-// Package mirror is cdc sync: it joins a capture with --mirror to a destination database, through the capture's journal.
+// Package mirror is cdc sync: it joins a capture with --mirror to a database or a lake, through the capture's journal.
 //
-// The source makes the events that keep a copy right, and package apply follows them. What is left here
+// The source makes the events that keep a copy right, and package apply or export follows them. What is left here
 // is to refuse every pairing of capture and destination whose result would be wrong although both did their work.
 package mirror
 
@@ -19,6 +19,7 @@ import (
 	"cdc/internal/console"
 	"cdc/internal/deliver"
 	"cdc/internal/destination"
+	"cdc/internal/export"
 	"cdc/internal/fault"
 	"cdc/internal/run"
 	"cdc/internal/schema"
@@ -41,6 +42,9 @@ type Options struct {
 	ToDriver string
 	Once     bool
 	RetryFor time.Duration
+
+	Lake     export.Options // without To and RetryFor
+	LakeFlag string         // one of those flags that was given, which a database refuses
 }
 
 // Run keeps the copy until ctx ends or, with Once, until it has all that the source had at the start.
@@ -71,7 +75,13 @@ func (t *target) run(ctx context.Context, source capture.Source) error {
 		return flag == "mirror" || given(flag)
 	}
 	defer t.close()
-	if options.To != "" {
+	if options.To != "" && options.namesLake() {
+		address, err := export.Address(options.To)
+		if err != nil {
+			return err
+		}
+		request.Settings.To, request.Settings.ToDriver = address, capture.LakeDriver
+	} else if options.To != "" {
 		to, err := sqldb.ParseDSN(options.ToDriver, options.To)
 		if err != nil {
 			return err
@@ -91,7 +101,10 @@ type target struct {
 	hadPassword   bool
 	askedForTable bool
 
-	database *apply.Destination // nil until connect
+	copy interface {
+		destination.Destination
+		Close()
+	} // nil until connect
 	runner   *capture.Runner
 	name     string // without its password
 	resyncAt uint64
@@ -103,6 +116,18 @@ func (t *target) connect(ctx context.Context, runner *capture.Runner) (destinati
 	if err := checkSettings(runner); err != nil {
 		return nil, err
 	}
+	t.runner, t.name, t.resyncAt = runner, settings.To, runner.Config.ResyncAt
+	t.resync = runner.Command("reset") + " --resync --discard-pending --yes"
+	if settings.ToDriver == capture.LakeDriver {
+		return t.connectLake(ctx, settings)
+	}
+	if t.options.LakeFlag != "" {
+		return nil, fault.New(fault.Usage, "--%s is for a lake, and %s is a database", t.options.LakeFlag, t.name).Hint("a directory that does not exist yet needs a slash at its end: --to lake/")
+	}
+	return t.connectDatabase(ctx, runner, settings)
+}
+
+func (t *target) connectDatabase(ctx context.Context, runner *capture.Runner, settings capture.Settings) (destination.Destination, error) {
 	from, err := sqldb.ParseDSN(runner.DSN())
 	if err != nil {
 		return nil, err
@@ -111,9 +136,7 @@ func (t *target) connect(ctx context.Context, runner *capture.Runner) (destinati
 	if err != nil {
 		return nil, err
 	}
-	t.runner, t.name, t.resyncAt = runner, settings.To, runner.Config.ResyncAt
-	t.resync = runner.Command("reset") + " --resync --discard-pending --yes"
-	t.database, err = apply.Open(ctx, apply.Options{
+	database, err := apply.Open(ctx, apply.Options{
 		To: cmp.Or(t.options.To, settings.To), Driver: settings.ToDriver, Map: settings.Map, Create: true, RetryFor: t.options.RetryFor, From: from,
 		CopyAgain: func(table schema.Name) error {
 			t.askedForTable = true
@@ -124,7 +147,8 @@ func (t *target) connect(ctx context.Context, runner *capture.Runner) (destinati
 	if err != nil {
 		return nil, err
 	}
-	if t.database.IsSource(source) {
+	t.copy = database
+	if database.IsSource(source) {
 		return nil, fault.New(fault.Usage, "the destination %s is the source, so each change would be written over itself and captured again", t.name).
 			Hint("give --to another database")
 	}
@@ -194,7 +218,7 @@ func (t *target) Store(ctx context.Context, batch *destination.Batch) error {
 	if batch.Span.From <= t.resyncAt {
 		batch.Span.From = 0 // every table is copied after this, so what came before does not matter
 	}
-	err := t.database.Store(ctx, batch)
+	err := t.copy.Store(ctx, batch)
 	if errors.Is(err, destination.ErrBehind) {
 		return fault.New(fault.Continuity, "the copy in %s lacks changes that the journal no longer has for it: it is another database, "+
 			"it was removed or restored from a backup, or those changes were discarded", t.name).
@@ -204,10 +228,15 @@ func (t *target) Store(ctx context.Context, batch *destination.Batch) error {
 }
 
 // Settle implements destination.Settler.
-func (t *target) Settle(ctx context.Context) error { return t.database.Settle(ctx) }
+func (t *target) Settle(ctx context.Context) error {
+	if settler, settles := t.copy.(destination.Settler); settles {
+		return settler.Settle(ctx)
+	}
+	return nil
+}
 
 func (t *target) close() {
-	if t.database != nil {
-		t.database.Close()
+	if t.copy != nil {
+		t.copy.Close()
 	}
 }

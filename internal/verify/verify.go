@@ -86,6 +86,9 @@ func findEnds(c *capture.Capture, opts Options) (found ends, err error) {
 	switch {
 	case opts.To != "":
 		found.copied, err = sqldb.ParseDSN(opts.ToDriver, opts.To)
+	case settings.ToDriver == capture.LakeDriver:
+		err = fault.New(fault.Usage, "the copy of capture %s is a lake, and verify compares only databases", c.Name).
+			Hint("to query it: cdc export --views --to %s", console.ShellWord(settings.To))
 	case settings.To != "":
 		found.copied, err = sqldb.ParseDSN(settings.ToDriver, settings.To)
 	default:

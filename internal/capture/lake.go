@@ -1,0 +1,4 @@
+package capture
+
+// LakeDriver is the ToDriver of a capture whose copy is Parquet files.
+const LakeDriver = "parquet"
