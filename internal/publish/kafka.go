@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,11 +33,18 @@ type kafkaBroker struct {
 	patience time.Duration
 	limits   *messageLimits
 	newTopic *kmsg.CreateTopicsRequestTopic // nil unless missing topics are created
+
+	sending context.Context // it ends at the first record that is not acknowledged
+	stop    context.CancelCauseFunc
+	spare   chan *kafkaFlight // that have landed
 }
 
 func connectKafka(ctx context.Context, to address, newTopic *kmsg.CreateTopicsRequestTopic, opts Options) (*kafkaBroker, error) {
 	b := &kafkaBroker{patience: opts.RetryFor, newTopic: newTopic, limits: &messageLimits{given: opts.MaxMessage}}
+	b.sending, b.stop = context.WithCancelCause(ctx)
+	b.spare = make(chan *kafkaFlight, batchesInFlight+2) // with the one that is sent and the one that is awaited
 	options := []kgo.Opt{
+		kgo.MaxBufferedRecords(math.MaxInt32), kgo.ProducerLinger(0), // batches bound what is buffered, and none is to wait
 		kgo.SeedBrokers(to.hosts...), kgo.ClientID("cdc"), kgo.DialTimeout(answerTimeout), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitioner)), kgo.ProducerBatchMaxBytesFn(b.limits.batchBytes),
@@ -87,62 +94,43 @@ func partitioner(topic string) func(*kgo.Record, int) int {
 
 func (b *kafkaBroker) close() { b.client.Close() }
 
-func (b *kafkaBroker) send(ctx context.Context, messages []message) error {
+// maxCopied is the size up to which a batch is copied, so that the next can be sent before it is acknowledged.
+const maxCopied = 4 << 20
+
+func (b *kafkaBroker) send(ctx context.Context, messages []message) (acknowledged func() error, err error) {
+	size := 0
+	for _, m := range messages {
+		size += m.size()
+	}
+	flight, own := new(kafkaFlight), size <= maxCopied
+	select {
+	case flight = <-b.spare:
+	default:
+	}
 	// Every record is checked before any is sent, so that none overtakes one that cannot go.
-	records := make([]*kgo.Record, 0, len(messages))
-	origins := make([]*message, 0, len(messages))
 	for i := range messages {
-		var err error
-		if records, err = b.appendRecords(ctx, records, messages[i]); err != nil {
+		from, to, err := b.partitionsOf(ctx, messages[i])
+		if err != nil {
+			return nil, err
+		}
+		for partition := from; partition <= to; partition++ {
+			flight.add(&messages[i], partition, own)
+		}
+	}
+	if b.sending.Err() != nil {
+		return nil, context.Cause(b.sending)
+	}
+	b.produce(flight)
+	if !own {
+		return alreadyAcknowledged, b.await(flight)
+	}
+	return func() error {
+		if err := b.await(flight); err != nil {
 			return err
 		}
-		for len(origins) < len(records) {
-			origins = append(origins, &messages[i])
-		}
-	}
-	return b.produce(ctx, records, origins)
-}
-
-// produce waits for every record's answer. The client retries by itself, for as long as this waits.
-func (b *kafkaBroker) produce(ctx context.Context, records []*kgo.Record, origins []*message) error {
-	interrupted := ctx.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	answers := make([]chan error, len(records))
-	for i := range answers {
-		answers[i] = make(chan error, 1)
-	}
-	go func() {
-		for i, record := range records {
-			b.client.Produce(ctx, record, func(_ *kgo.Record, err error) {
-				if answers[i] <- err; err != nil {
-					cancel()
-				}
-			})
-		}
-		_ = b.client.Flush(ctx) // the answers tell how it went
-	}()
-
-	silence := time.NewTimer(b.patience + answerTimeout)
-	defer silence.Stop()
-	var canceled error
-	for i, answer := range answers {
-		select {
-		case err := <-answer:
-			if errors.Is(err, context.Canceled) {
-				canceled = err // a later answer may hold the cause
-			} else if err != nil {
-				return b.refusal(*origins[i], err)
-			}
-			silence.Reset(b.patience + answerTimeout) // a slow broker is not a silent one
-		case <-interrupted:
-			return ctx.Err()
-		case <-silence.C:
-			return origins[i].rejected(fmt.Errorf("no acknowledgement in %s", b.patience+answerTimeout)).
-				Hint("the batch stays pending; to wait longer for the destination, raise --retry-for")
-		}
-	}
-	return canceled
+		b.spare <- &kafkaFlight{records: flight.records[:0], bytes: flight.bytes[:0], values: flight.values[:0], headers: flight.headers[:0]}
+		return nil
+	}, nil
 }
 
 // refusal explains the broker's answer to a record.
@@ -153,35 +141,21 @@ func (b *kafkaBroker) refusal(m message, answer error) error {
 	return m.rejected(answer)
 }
 
-// appendRecords appends one record for each partition that the message goes to.
-func (b *kafkaBroker) appendRecords(ctx context.Context, dst []*kgo.Record, m message) ([]*kgo.Record, error) {
+// partitionsOf checks a message, and returns the first and the last partition that it goes to.
+func (b *kafkaBroker) partitionsOf(ctx context.Context, m message) (first, last int, err error) {
 	var partitions int
 	if !b.limits.known(m.subject) || m.concernsEveryRow {
-		var err error
 		if partitions, err = b.prepareTopic(ctx, m); err != nil {
-			return nil, err
+			return 0, 0, err
 		}
 	}
-	if err := b.limits.check(m); err != nil {
-		return nil, err
-	}
-	headers := make([]kgo.RecordHeader, 0, len(m.headers)+1)
-	for _, h := range m.headers {
-		headers = append(headers, kgo.RecordHeader{Key: h.name, Value: h.value})
-	}
-	headers = append(headers, kgo.RecordHeader{Key: "EventId", Value: m.event.ID})
-	add := func(partition int) {
-		dst = append(dst, &kgo.Record{Topic: m.subject, Partition: int32(partition), Key: m.key, Value: m.value, Headers: headers})
-	}
-	switch {
+	switch err := b.limits.check(m); {
+	case err != nil:
+		return 0, 0, err
 	case m.concernsEveryRow:
-		for partition := range partitions {
-			add(partition)
-		}
+		return 0, partitions - 1, nil
 	case m.key == nil:
-		add(0) // spread over the partitions, they would lose their order
-	default:
-		add(byKey)
+		return 0, 0, nil // spread over the partitions, they would lose their order
 	}
-	return dst, nil
+	return byKey, byKey, nil
 }

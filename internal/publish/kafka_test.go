@@ -228,3 +228,32 @@ func TestTopicsAreCreatedOnlyWhenAskedAndAsAsked(t *testing.T) {
 	cdctest.WantNone(t, again.Stderr, "created")
 	source.check(t, consume(t, brokers, topic, "%s"))
 }
+
+func TestNoReceiptOvertakesABatchThatKafkaRefuses(t *testing.T) {
+	t.Parallel()
+	cluster := fakeKafka(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))
+	var source batchtest.Source
+	process, input := start(t, "--to", "kafka://"+cluster.ListenAddrs()[0], "--topic", "t", "--compression", "none")
+	send := func(receipt string) {
+		_, err := io.WriteString(input, batchtest.Line(receipt, source.Commit("insert", "t", "*id="+receipt)))
+		dbtest.Must(t, err)
+	}
+	send("1")
+	if receipt := process.Line(); receipt != "1" {
+		t.Fatal("got", receipt)
+	}
+	// Only the next request is refused, and the input stays open.
+	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		response.Topics = []kmsg.ProduceResponseTopic{{
+			Topic: "t", TopicID: request.(*kmsg.ProduceRequest).Topics[0].TopicID,
+			Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.InvalidRecord.Code}},
+		}}
+		return response, nil, true
+	})
+	_, err := io.WriteString(input, batchtest.Line("2", source.Commit("insert", "t", "*id=2"))+batchtest.Line("3", source.Commit("insert", "t", "*id=3")))
+	dbtest.Must(t, err)
+	if result := process.Wait().Want(7, "key id=2"); strings.ContainsAny(result.Stdout, "23") {
+		t.Errorf("printed %q", result.Stdout)
+	}
+}

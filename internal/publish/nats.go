@@ -103,9 +103,9 @@ func (b *natsBroker) noteError(_ *nats.Conn, _ *nats.Subscription, err error) {
 	}
 }
 
-func (b *natsBroker) send(ctx context.Context, messages []message) error {
+func (b *natsBroker) send(ctx context.Context, messages []message) (acknowledged func() error, err error) {
 	b.earlier, b.messages, b.acknowledged = b.earlier+b.acknowledged, messages, 0
-	return destination.Retry(ctx, b.patience, func() error {
+	return alreadyAcknowledged, destination.Retry(ctx, b.patience, func() error {
 		err := b.sendRest(ctx)
 		if err != nil {
 			b.stream.CleanupPublisher()

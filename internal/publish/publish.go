@@ -6,6 +6,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -33,10 +34,12 @@ type Options struct {
 const answerTimeout = 5 * time.Second
 
 type broker interface {
-	// send returns nil once every message is acknowledged.
-	send(ctx context.Context, messages []message) error
+	// send is done with the messages' memory when it returns; acknowledged then returns nil once the broker has them all.
+	send(ctx context.Context, messages []message) (acknowledged func() error, err error)
 	close()
 }
+
+func alreadyAcknowledged() error { return nil }
 
 // Run publishes the batches of input until it ends.
 func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options) error {
@@ -63,8 +66,11 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	}
 	defer connected.close()
 
-	p := &publisher{broker: connected, composer: chosen}
-	return batchline.Relay(ctx, input, receipts, opts.MaxLine, func(batch *destination.Batch) error { return p.Store(ctx, batch) })
+	reading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	p := &publisher{broker: connected, composer: chosen, receipts: printReceipts(receipts, stop)}
+	err = batchline.Relay(reading, input, io.Discard, opts.MaxLine, func(batch *destination.Batch) error { return p.send(reading, batch) })
+	return cmp.Or(p.receipts.finish(), err) // an earlier batch's fault comes first
 }
 
 func chooseComposer(opts Options, kafka bool) (composer, error) {
@@ -75,14 +81,15 @@ func chooseComposer(opts Options, kafka bool) (composer, error) {
 	return verbatim{subjects: subjects, keyed: kafka}, nil
 }
 
-// publisher is a [destination.Destination] for batches whose events have their JSON.
+// publisher sends batches whose events have their JSON.
 type publisher struct {
 	broker   broker
 	composer composer
+	receipts *receiptQueue
 	messages []message
 }
 
-func (p *publisher) Store(ctx context.Context, batch *destination.Batch) error {
+func (p *publisher) send(ctx context.Context, batch *destination.Batch) error {
 	p.messages = p.messages[:0]
 	for i := range batch.Events {
 		var err error
@@ -90,5 +97,9 @@ func (p *publisher) Store(ctx context.Context, batch *destination.Batch) error {
 			return err
 		}
 	}
-	return p.broker.send(ctx, p.messages)
+	acknowledged, err := p.broker.send(ctx, p.messages)
+	if err != nil {
+		return err
+	}
+	return p.receipts.add(batch.Receipt, acknowledged)
 }
