@@ -76,6 +76,7 @@ type Destination struct {
 	hadRows   map[name]bool // tables where a row that was taken to be new was not
 	warnings  console.Warnings
 	sequences sourceSequences
+	joined    []destination.Event // room for storeTogether
 }
 
 // Run applies the batches of input until it ends.
@@ -86,10 +87,17 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 	}
 	defer d.Close()
 	var described bool
-	err = batchline.RelayRows(ctx, input, receipts, opts.MaxLine, func(batch *destination.Batch) error {
-		err := d.Store(ctx, batch)
-		described = described || err == nil && d.session.metDescribed
-		return err
+	err = batchline.RelayAhead(ctx, input, receipts, opts.MaxLine, batchline.Stores{
+		One: func(batch *destination.Batch) error {
+			err := d.Store(ctx, batch)
+			described = described || err == nil && d.session.metDescribed
+			return err
+		},
+		Together: func(batches []*destination.Batch) bool {
+			stored := d.storeTogether(ctx, batches)
+			described = described || stored && d.session.metDescribed
+			return stored
+		},
 	})
 	if err != nil {
 		return err

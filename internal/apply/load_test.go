@@ -65,3 +65,32 @@ func TestALongRunFollowsATypeThatTheUserHasJustAltered(t *testing.T) {
 	send(longRun)
 	d.want("SELECT n, doc, count(*) FROM t GROUP BY n, doc", "7|[1]|1200")
 }
+
+func TestBatchesThatPileUpShareATransactionAndAFailureKeepsItsOwn(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *destination) {
+		d.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n >= 0))")
+		var input, receipts string
+		for id := range 40 {
+			n := map[bool]int{true: -1, false: id}[id == 30]
+			input += batchtest.Line(fmt.Sprint("r", id), d.Commit("insert", "t", fmt.Sprintf("*id=%d|n:23=%d", id, n)))
+			if id < 30 {
+				receipts += fmt.Sprintln(fmt.Sprint("r", id))
+			}
+		}
+		if result := d.pipe(input).Want(7, "key id=30"); result.Stdout != receipts {
+			t.Fatalf("want the receipts before the failed batch, got %s", result)
+		}
+		d.want("SELECT count(*), max(id) FROM t", "30|29")
+
+		d.Exec(t, "CREATE TABLE u (id int PRIMARY KEY)")
+		input = ""
+		for id := range 100 {
+			input += batchtest.Line("r", d.Commit("insert", "u", fmt.Sprint("*id=", id)))
+		}
+		d.pipe(input).Want(0)
+		d.want("SELECT count(*) FROM u", "100")
+		if d.Engine == dbtest.PostgreSQL {
+			d.want("SELECT count(DISTINCT xmin::text) < 100 FROM u", "t")
+		}
+	})
+}

@@ -15,4 +15,5 @@ type parsedLine struct {
 	line      []byte
 	unescaped []byte
 	values    []codec.Value
+	weight    int64 // of the reader's room
 }

@@ -28,8 +28,10 @@ type parser struct {
 	keepJSON bool        // of a long line's events
 
 	tables    map[string]*destination.Table
-	shapes    map[string]*destination.Shape
+	shapes    map[string]*spelling
 	signature []byte // scratch: the key into tables or shapes
+
+	last struct{ key, before, after *spelling }
 
 	// The events of a transaction repeat these, so each is decoded once.
 	timeText, lsnText []byte
@@ -38,7 +40,7 @@ type parser struct {
 }
 
 func newParser() *parser {
-	return &parser{tables: map[string]*destination.Table{}, shapes: map[string]*destination.Shape{}}
+	return &parser{tables: map[string]*destination.Table{}, shapes: map[string]*spelling{}}
 }
 
 // parse fills batch from a line that is whole, which it copies.
@@ -167,13 +169,13 @@ func (p *parser) event(e *destination.Event) error {
 		case "Operation":
 			operation = p.text()
 		case "KeyBefore":
-			e.KeyBefore = p.row()
+			e.KeyBefore = p.row(&p.last.key)
 		case "KeyAfter":
-			e.KeyAfter = p.row()
+			e.KeyAfter = p.row(&p.last.key)
 		case "Before":
-			e.Before = p.row()
+			e.Before = p.row(&p.last.before)
 		case "After":
-			e.After = p.row()
+			e.After = p.row(&p.last.after)
 		case "BeforeImageKind":
 			e.FullBefore = string(p.optionalText()) == "full"
 		case "Snapshot":

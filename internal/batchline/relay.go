@@ -7,11 +7,21 @@ import (
 	"errors"
 	"io"
 	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"cdc/internal/console"
 	"cdc/internal/destination"
 	"cdc/internal/fault"
 	"cdc/internal/lines"
+)
+
+const (
+	// aheadBytes bounds the lines that are parsed and not yet stored. One counts as half of it at most, so there is always room for two.
+	aheadBytes = 12 << 20
+	// mostAhead bounds their number, where batches can be stored together.
+	mostAhead = 128
 )
 
 // Relay hands each batch of input to store, and prints its receipt when store returns nil.
@@ -20,15 +30,27 @@ import (
 func Relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*destination.Batch) error) error {
 	parser := newParser()
 	parser.keepJSON = true
-	return relay(ctx, input, receipts, maxLine, parser, store)
+	return relay(ctx, input, receipts, maxLine, parser, Stores{One: store})
 }
 
 // RelayRows is Relay for a store that does not look at Event.JSON, and so can take far longer lines.
 func RelayRows(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, store func(*destination.Batch) error) error {
-	return relay(ctx, input, receipts, maxLine, newParser(), store)
+	return RelayAhead(ctx, input, receipts, maxLine, Stores{One: store})
 }
 
-func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, parser *parser, store func(*destination.Batch) error) (err error) {
+// Stores are the ways to store batches.
+type Stores struct {
+	One func(*destination.Batch) error
+	// Together, which may be nil, is offered the batches that wait. Unless it has stored them all, One gets each.
+	Together func([]*destination.Batch) (stored bool)
+}
+
+// RelayAhead is RelayRows that reads several lines ahead, for stores that can take them together.
+func RelayAhead(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, stores Stores) error {
+	return relay(ctx, input, receipts, maxLine, newParser(), stores)
+}
+
+func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, parser *parser, stores Stores) (err error) {
 	// Without this, a pipeline whose last stage has died would look alive until the next change.
 	ctx, cancel := console.UntilPipeCloses(ctx)
 	defer cancel(nil)
@@ -38,44 +60,95 @@ func relay(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int
 		}
 	}()
 
-	reader := &reader{parser: parser, parsed: make(chan *destination.Batch), next: &parsedLine{}, spare: &parsedLine{}}
+	reader := &reader{parser: parser, parsed: make(chan *parsedLine, mostAhead), room: semaphore.NewWeighted(aheadBytes), lightest: aheadBytes / 2}
+	if stores.Together != nil {
+		reader.lightest = aheadBytes / mostAhead
+	}
 	var readErr error
 	go func() {
 		defer close(reader.parsed)
 		readErr = lines.Each(ctx, input, maxLine, func(line *lines.Line) error { return reader.read(ctx, line) })
 	}()
 
-	for batch := range reader.parsed {
-		if batch == nil {
-			continue
+	for first := range reader.parsed {
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		if err := store(batch); err != nil {
+		group := reader.waitingWith(first)
+		if err := stores.store(group, receipts); err != nil {
 			return err
 		}
-		if _, err := io.WriteString(receipts, batch.Receipt+"\n"); err != nil {
-			return err
+		for _, stored := range group {
+			reader.release(stored)
 		}
 	}
 	return readErr
 }
 
-// reader parses one line while the one before it is stored.
+func (s Stores) store(group []*parsedLine, receipts io.Writer) error {
+	batches := make([]*destination.Batch, len(group))
+	for i, parsed := range group {
+		batches[i] = &parsed.Batch
+	}
+	stored := len(batches) > 1 && s.Together(batches)
+	for _, batch := range batches {
+		if !stored {
+			if err := s.One(batch); err != nil {
+				return err
+			}
+		}
+		if _, err := io.WriteString(receipts, batch.Receipt+"\n"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reader parses lines while those before them are stored.
 type reader struct {
-	parser      *parser
-	parsed      chan *destination.Batch // it has no buffer: once a batch or nil is taken, the batch before is stored
-	next, spare *parsedLine
+	parser   *parser
+	parsed   chan *parsedLine // it has a place for every line that has room
+	room     *semaphore.Weighted
+	lightest int64 // what a line counts as at least
+	spare    sync.Pool
 }
 
 func (r *reader) read(ctx context.Context, line *lines.Line) error {
 	if !line.Complete() {
 		return r.readLong(ctx, line)
 	}
-	if err := r.parser.parse(line.Bytes(), r.next); err != nil {
+	weight := min(max(int64(len(line.Bytes())), r.lightest), aheadBytes/2)
+	if err := r.room.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	next, _ := r.spare.Get().(*parsedLine)
+	if next == nil || cap(next.line) > 2*max(len(line.Bytes()), int(weight)) {
+		next = &parsedLine{}
+	}
+	if err := r.parser.parse(line.Bytes(), next); err != nil {
 		return refusal(line.Number, line.Bytes(), err)
 	}
-	batch := &r.next.Batch
-	r.next, r.spare = r.spare, r.next
-	return r.hand(ctx, batch)
+	next.weight = weight
+	r.parsed <- next
+	return nil
+}
+
+// waitingWith adds the lines that are ready. It leaves half the room for those that are parsed meanwhile.
+func (r *reader) waitingWith(first *parsedLine) []*parsedLine {
+	group := []*parsedLine{first}
+	for weight := first.weight; weight < aheadBytes/2 && len(r.parsed) > 0; {
+		next := <-r.parsed
+		group, weight = append(group, next), weight+next.weight
+	}
+	return group
+}
+
+func (r *reader) release(stored *parsedLine) {
+	weight := stored.weight
+	if stored.line != nil { // a long line has no buffers
+		r.spare.Put(stored)
+	}
+	r.room.Release(weight)
 }
 
 // readLong puts memory before speed: nothing is read while the batch is stored, and garbage is collected early.
@@ -91,25 +164,21 @@ func (r *reader) readLong(ctx context.Context, line *lines.Line) error {
 		}
 		return r.read(ctx, line)
 	}
-	var batch destination.Batch
-	if err := r.parser.parseLong(line, &batch); fault.StatusOf(err) == fault.Refused || ctx.Err() != nil {
+	long := &parsedLine{weight: aheadBytes}
+	if err := r.parser.parseLong(line, &long.Batch); fault.StatusOf(err) == fault.Refused || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	} else if err != nil {
 		return refusal(line.Number, []byte("{..."), err)
 	}
-	if err := r.hand(ctx, &batch); err != nil {
+	if err := r.room.Acquire(ctx, aheadBytes); err != nil {
 		return err
 	}
-	return r.hand(ctx, nil)
-}
-
-func (r *reader) hand(ctx context.Context, batch *destination.Batch) error {
-	select {
-	case r.parsed <- batch:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	r.parsed <- long
+	if err := r.room.Acquire(ctx, aheadBytes); err != nil { // which waits until it is stored
+		return err
 	}
+	r.room.Release(aheadBytes)
+	return nil
 }
 
 func refusal(number int, line []byte, cause error) error {

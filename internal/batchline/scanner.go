@@ -1,10 +1,12 @@
 package batchline
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -135,24 +137,32 @@ func (s *scanner) number() uint64 {
 	return number
 }
 
-var endsPlainText = func() (ends [256]bool) {
-	for char := range ends {
-		ends[char] = char < ' ' || char == '"' || char == '\\'
+// plainLength counts the leading bytes that stand for themselves in a string, eight at a time.
+func plainLength(text []byte) (length int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; length+8 <= len(text); length += 8 {
+		word := binary.LittleEndian.Uint64(text[length:])
+		// A byte below 0x80 that borrows is a control character, a quote or a backslash. Borrows spoil only later bytes.
+		if ends := ((word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) &^ word & highs; ends != 0 {
+			return length + bits.TrailingZeros64(ends)/8
+		}
 	}
-	return ends
-}()
+	for length < len(text) && text[length] >= ' ' && text[length] != '"' && text[length] != '\\' {
+		length++
+	}
+	return length
+}
 
 // plain consumes the part of a string that stands for itself.
 func (s *scanner) plain() []byte {
 	rest := s.data[s.pos:]
-	for i, char := range rest {
-		if endsPlainText[char] {
-			s.pos += i
-			return rest[:i:i]
-		}
+	length := plainLength(rest)
+	if length == len(rest) {
+		s.fail(errCutShort)
+		return nil
 	}
-	s.fail(errCutShort)
-	return nil
+	s.pos += length
+	return rest[:length:length]
 }
 
 // text reads a string.
@@ -161,8 +171,14 @@ func (s *scanner) text() []byte {
 		s.unexpected("a string")
 		return nil
 	}
+	return s.restOfText()
+}
+
+// restOfText reads a string from after its opening quote.
+func (s *scanner) restOfText() []byte {
 	part := s.plain()
-	if s.literal(`"`) {
+	if s.pos < len(s.data) && s.data[s.pos] == '"' {
+		s.pos++
 		return part
 	}
 	start := len(s.unescaped)

@@ -5,6 +5,7 @@
 package lines
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"io"
 	"math"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	encoding "golang.org/x/text/encoding/unicode"
@@ -51,7 +53,7 @@ type Line struct {
 // When ctx ends, Each returns at once if it is waiting for input, and else after handle.
 func Each(ctx context.Context, input io.Reader, limit int64, handle func(*Line) error) error {
 	line := &Line{
-		input:     transform.NewReader(interruptible(ctx, input), encoding.BOMOverride(transform.Nop)),
+		input:     withoutBOM(interruptible(ctx, input)),
 		maxLength: defaultLength,
 		maxHeld:   defaultHeld,
 		buffer:    make([]byte, 0, 1<<20),
@@ -175,6 +177,15 @@ func nextCapacity(capacity int) int {
 
 func (l *Line) over(limit int64) error {
 	return fault.New(fault.Refused, "line %d is over %s", l.Number, humanize.IBytes(uint64(limit))).Hint("raise --max-line")
+}
+
+// withoutBOM decodes only input that may begin with a byte order mark, since the decoder passes on 4 KiB at a time.
+func withoutBOM(input io.Reader) io.Reader {
+	buffered := bufio.NewReaderSize(input, 16) // a longer read goes past it
+	if first, err := buffered.Peek(1); err == nil && first[0] >= utf8.RuneSelf {
+		return transform.NewReader(buffered, encoding.BOMOverride(transform.Nop))
+	}
+	return buffered // an error comes again with the next read
 }
 
 // interruptible lets ctx end a read of standard input, which has no deadlines.
