@@ -19,40 +19,49 @@ const (
 
 // startWriters commits one-row transactions at a steady rate, and returns how many there will be.
 func (b *bench) startWriters(s *source, seconds int) (pgbench *follower, transactions int) {
+	return b.startWritersAt(s, transactionsPerSecond, seconds)
+}
+
+func (b *bench) startWritersAt(s *source, rate, seconds int) (pgbench *follower, transactions int) {
 	check(s.Run("CREATE SEQUENCE IF NOT EXISTS ids"))
 	check(os.WriteFile(b.path("insert.sql"),
 		[]byte(`INSERT INTO orders VALUES (nextval('ids'), 1, 'new', 9.99, false, 'a note', '{"tag": "web"}')`), 0o600))
-	each := seconds * transactionsPerSecond / writers
+	each := seconds * rate / writers
 	return b.follow(must(dbtest.PostgresProgram("pgbench")), "--no-vacuum", "--protocol=prepared", "--file=insert.sql",
-		"--client", strconv.Itoa(writers), "--rate", strconv.Itoa(transactionsPerSecond), "--transactions", strconv.Itoa(each), s.DSN()), each * writers
+		"--client", strconv.Itoa(writers), "--rate", strconv.Itoa(rate), "--transactions", strconv.Itoa(each), s.DSN()), each * writers
 }
 
 func (b *bench) latency() {
 	s := b.newSource()
 	defer s.server.Close()
+	b.latencyAt(s, transactionsPerSecond)
+	b.latencyAt(s, 10*transactionsPerSecond)
+}
+
+func (b *bench) latencyAt(s *source, rate int) {
 	b.removeCaptures()
 	s.newSlot("pgoutput")
-	ours := b.delays(s, b.follow(b.binary, s.listenArgs("--auto-ack")...), `"CommitTimestamp":"([^"]+)"`, time.RFC3339Nano)
+	ours := b.delays(s, rate, b.follow(b.binary, s.listenArgs("--auto-ack")...), `"CommitTimestamp":"([^"]+)"`, time.RFC3339Nano)
 
 	s.newSlot("wal2json")
 	reader := b.follow(must(dbtest.PostgresProgram("pg_recvlogical")), "-d", s.DSN(), "--slot", "s", "--start", "--no-loop",
 		"-o", "format-version=2", "-o", "include-timestamp=1", "-o", "include-transaction=0", "-f", "-")
-	theirs := b.delays(s, reader, `"timestamp":"([^"]+)"`, "2006-01-02 15:04:05.999999-07")
+	theirs := b.delays(s, rate, reader, `"timestamp":"([^"]+)"`, "2006-01-02 15:04:05.999999-07")
 
 	const name = "wal2json, which does not sync"
-	timeBeside("median at 1,000 transactions a second", percentile(ours, 50), peer{name, percentile(theirs, 50)}).print()
-	reportWithin("p99", percentile(ours, 99), peer{name, percentile(theirs, 99)}, 10*time.Millisecond)
+	timeBeside("median at "+formatCount(rate)+" transactions a second", percentile(ours, 50), peer{name, percentile(theirs, 50)}).print()
+	reportWithin("p99", percentile(ours, 99), peer{name, percentile(theirs, 99)}, 5*time.Millisecond)
 	timeBeside("p99", percentile(ours, 99), b.oneSync()).print()
 }
 
 // delays compares each commit time in a reader's output with the time at which its line arrives.
 // The server stamps a commit before it syncs it, so that sync counts too.
-func (b *bench) delays(s *source, reader *follower, pattern, layout string) (delays []time.Duration) {
+func (b *bench) delays(s *source, rate int, reader *follower, pattern, layout string) (delays []time.Duration) {
 	defer reader.stop()
 	await("the reader streams", cdctest.Patience, func() bool {
 		return s.number("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'") == 1
 	})
-	pgbench, transactions := b.startWriters(s, b.scaled(10))
+	pgbench, transactions := b.startWritersAt(s, rate, b.scaled(10))
 	defer pgbench.stop()
 	stamp := regexp.MustCompile(pattern)
 	for len(delays) < transactions {

@@ -19,6 +19,9 @@ const (
 	checkpointInterval   = 100 * time.Millisecond
 )
 
+// trickle is how many bytes are too few to wait for more.
+const trickle = 64 << 10
+
 // Writer puts whole transactions into the journal.
 type Writer struct {
 	recorder *capture.Recorder
@@ -198,9 +201,13 @@ func (w *Writer) CheckpointDue() bool {
 }
 
 // CommitDue returns when what is unstored is to be committed. A source that is far behind gains more from large commits than from early ones.
+// A trickle is due as soon as the source has read all that has arrived; what arrives during that commit shares the next.
 func (w *Writer) CommitDue(behind bool) time.Time {
-	if behind {
+	switch {
+	case behind:
 		return w.committedAt.Add(behindCommitInterval)
+	case w.recorder.Uncommitted() < trickle:
+		return w.committedAt
 	}
 	return w.committedAt.Add(liveCommitInterval)
 }
