@@ -91,6 +91,11 @@ func (c consumer) compare() error {
 		return errors.New("the last --once run hangs")
 	}
 	db, replica := t.source.db.Load(), &t.ledger.replica
+	if t.spools() {
+		if err := replica.Compare(db, "parts", "id", "version", "note"); err != nil {
+			return err
+		}
+	}
 	if t.listen {
 		return errors.Join(
 			replica.Compare(db, "items", "id", "version", "note", "doc"),

@@ -34,6 +34,11 @@ var bugs = map[string]*bug{
 		folder: "listen", right: "r.writer.Position(), settings.Publication", wrong: "r.writer.Position()+1000, settings.Publication",
 		scenario: "listen", symptom: "a change was lost",
 	},
+	// The spool gives back what a rollback to a savepoint has undone.
+	"kept-savepoint": {
+		folder: "internal/pgoutput", right: "t.file.undo(start)", wrong: "_ = start",
+		scenario: "listen", symptom: "was rolled back",
+	},
 	// A table that a migration has rewritten is not copied again.
 	"missed-rewrite": {
 		folder: "internal/catalog", right: `return "it was rewritten"`, wrong: `return ""`,

@@ -124,9 +124,9 @@ func schema(t *trial) []string {
 func postgresSchema(s scenario) []string {
 	const toast = "ALTER TABLE items ALTER doc SET STORAGE EXTERNAL"
 	if s.sync {
-		return []string{toast, "ALTER TABLE history REPLICA IDENTITY FULL"} // --setup makes the rest
+		return []string{toast, longTable, "ALTER TABLE history REPLICA IDENTITY FULL"} // --setup makes the rest
 	}
-	return []string{toast, "CREATE PUBLICATION p FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('s', 'pgoutput')"}
+	return []string{toast, longTable, "CREATE PUBLICATION p FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('s', 'pgoutput')"}
 }
 
 // numbers is a table of n from 0 to count - 1, for up to 100,000 on any engine.

@@ -136,6 +136,12 @@ func (t *trial) underFaults(limit context.Context, faults int) error {
 			return nil
 		})
 	}
+	for id := 0; id < longWriters && t.spools(); id++ {
+		group.Go(func() error {
+			(&longWriter{trial: t, id: id, random: t.random(forWriters + writers + uint64(id))}).run(ctx)
+			return nil
+		})
+	}
 	t.receiver.start(ctx, group)
 	group.Go(func() error {
 		random := t.random(forFaults)

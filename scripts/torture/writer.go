@@ -33,7 +33,7 @@ type writer struct {
 func (w *writer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A fault or a duplicate key rolls the transaction back, and the tables tell what was committed.
-		if w.commit(w.transaction()) != nil {
+		if w.trial.source.commit(w.transaction()) != nil {
 			time.Sleep(10 * time.Millisecond)
 		}
 		pause(w.random, 20)
@@ -122,8 +122,8 @@ func (w *writer) change(note string) string {
 	}
 }
 
-func (w *writer) commit(plan transaction) error {
-	tx, err := w.trial.source.db.Load().SQL.Begin()
+func (s *source) commit(plan transaction) error {
+	tx, err := s.db.Load().SQL.Begin()
 	if err != nil {
 		return err
 	}
