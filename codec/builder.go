@@ -3,6 +3,8 @@ package codec
 import (
 	"encoding/binary"
 	"slices"
+
+	"cdc/internal/buffer"
 )
 
 // A frame is: the version, the origin, a count of tables, their descriptions, and then records.
@@ -188,15 +190,29 @@ func (b *Builder) take(length, trailLength, events int, kept []byte) ([]byte, in
 
 	b.frame = b.trail.appendOrigin(append(shrunk(b.frame), version), b.origin, trailLength)
 	b.frame = binary.AppendUvarint(b.frame, uint64(len(b.tables)))
-	b.frame = append(append(b.frame, b.descriptions...), b.records[:length]...)
-
-	b.records = append(shrunk(b.records), kept...)
+	b.frame = append(b.frame, b.descriptions...)
+	frame := b.moveRecords(length, kept)
 	b.events, b.closedCount, b.open, b.inRows = b.events-events, 0, min(b.open, 0), false
 	if b.events == 0 {
 		b.descriptions, b.lastTable = b.descriptions[:0], nil
 		clear(b.tables)
 	}
-	return b.frame, events
+	return frame, events
+}
+
+// moveRecords completes the frame with the first records, and leaves only those to be kept. A large value stays in its buffer.
+func (b *Builder) moveRecords(length int, kept []byte) []byte {
+	taken := b.records[:length]
+	if length >= buffer.Large {
+		b.records = slices.Clone(kept) // first, since the frame's start pushes the records over it
+		return slices.Insert(taken, 0, b.frame...)
+	}
+	b.frame = append(b.frame, taken...)
+	if len(kept) < buffer.Large {
+		b.records = shrunk(b.records)
+	}
+	b.records = append(b.records[:0], kept...)
+	return b.frame
 }
 
 func (b *Builder) newerBefore(offset int) int {
@@ -205,11 +221,11 @@ func (b *Builder) newerBefore(offset int) int {
 }
 
 // shrunk empties a buffer, and lets go of one that a large value or transaction has swollen.
-func shrunk(buffer []byte) []byte {
-	if cap(buffer) > 2<<20 {
+func shrunk(used []byte) []byte {
+	if cap(used) > 2<<20 {
 		return nil
 	}
-	return buffer[:0]
+	return used[:0]
 }
 
 func (b *Builder) appendEvent(event *Event, ordinal uint64) {
@@ -219,7 +235,7 @@ func (b *Builder) appendEvent(event *Event, ordinal uint64) {
 	tag := tagEvent | byte(event.Operation) |
 		flagIf(event.Before != nil, flagBefore) | flagIf(event.After != nil, flagAfter) |
 		flagIf(event.KeyOnly, flagKeyOnly) | flagIf(event.Snapshot, flagSnapshot)
-	records := slices.Grow(b.records, event.Size()+5*(len(event.Before)+len(event.After))+32)
+	records := buffer.Grow(b.records, event.Size()+5*(len(event.Before)+len(event.After))+32)
 	records = binary.AppendUvarint(binary.AppendUvarint(append(records, tag), b.tableIndex(event.Table)), ordinal)
 	b.records = appendRow(appendRow(records, event.Before), event.After)
 	if event.Operation == Schema {

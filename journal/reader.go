@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
 
+	"cdc/internal/buffer"
 	"cdc/internal/vfs"
 )
 
@@ -28,8 +28,8 @@ func (r *Reader) Close() error {
 	return file.Close()
 }
 
-// Read returns the frame at offset, checked. Its payload reuses buffer if that is large enough.
-func (r *Reader) Read(offset int64, buffer []byte) (Frame, error) {
+// Read returns the frame at offset, checked. Its payload reuses spare if that is large enough.
+func (r *Reader) Read(offset int64, spare []byte) (Frame, error) {
 	frame, sum, err := r.readHeader(offset)
 	if err != nil {
 		return Frame{}, err
@@ -41,7 +41,7 @@ func (r *Reader) Read(offset int64, buffer []byte) (Frame, error) {
 	if frame.End().Offset-r.base > size {
 		return Frame{}, r.damaged(offset, "the segment ends inside a frame")
 	}
-	frame.Payload = slices.Grow(buffer[:0], int(frame.length))[:frame.length]
+	frame.Payload = buffer.Grow(spare[:0], int(frame.length))[:frame.length]
 	if _, err := r.file.ReadAt(frame.Payload, offset+frameHeaderSize-r.base); err != nil {
 		return Frame{}, err
 	}

@@ -53,7 +53,8 @@ func newSender(shape *shape, state *state, memory *memory, outbox *outbox) *send
 // fingerprint tells versions of a row apart. A column counts only where it differs from what it held
 // when it was added, which is null for most, so that a new column changes no row.
 func (s *sender) fingerprint(row scan.Row) uint64 {
-	const nullLength = 1<<32 - 1
+	const nullLength, longValue = 1<<32 - 1, 64 << 10
+	var running *xxhash.Digest // a long value is hashed where it lies, with the same result
 	digest := binary.LittleEndian.AppendUint64(s.digest[:0], s.state.Salt)
 	for i, seed := range s.seeds {
 		value := &row[i]
@@ -64,11 +65,23 @@ func (s *sender) fingerprint(row scan.Row) uint64 {
 		case value.State != codec.Present || hasOldValue && bytes.Equal(value.Text, s.oldValues[i]):
 		default:
 			digest = binary.LittleEndian.AppendUint64(digest, uint64(seed)<<32|uint64(len(value.Text)))
-			digest = append(digest, value.Text...)
+			if len(value.Text) < longValue {
+				digest = append(digest, value.Text...)
+				continue
+			}
+			if running == nil {
+				running = xxhash.New()
+			}
+			_, _ = running.Write(digest) // it never fails
+			_, _ = running.Write(value.Text)
+			digest = digest[:0]
 		}
 	}
-	s.digest = digest
-	return xxhash.Sum64(digest)
+	if s.digest = digest; running == nil {
+		return xxhash.Sum64(digest)
+	}
+	_, _ = running.Write(digest)
+	return running.Sum64()
 }
 
 // version is a row beside what the ledger knows of it.

@@ -8,10 +8,11 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
-	"slices"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
+
+	"cdc/internal/buffer"
 )
 
 // widestWindow is what zstd uses at its highest level.
@@ -107,17 +108,17 @@ func (p *payload) finish() error {
 }
 
 // readInto fills a buffer that is used again. It grows with what comes, not by the size that the data claims.
-func readInto(buffer []byte, from io.Reader, size int) ([]byte, error) {
-	if buffer = buffer[:0]; cap(buffer) > 1<<20 {
-		buffer = nil
+func readInto(used []byte, from io.Reader, size int) ([]byte, error) {
+	if used = used[:0]; cap(used) > 1<<20 {
+		used = nil
 	}
-	return appendRead(buffer, from, size)
+	return appendRead(used, from, size)
 }
 
 func appendRead(dst []byte, from io.Reader, size int) ([]byte, error) {
 	for end := len(dst) + size; len(dst) < end; {
 		step := min(end-len(dst), max(len(dst), 64<<10))
-		dst = slices.Grow(dst, step)
+		dst = buffer.Grow(dst, step)
 		if _, err := io.ReadFull(from, dst[len(dst):len(dst)+step]); err != nil {
 			return nil, err
 		}

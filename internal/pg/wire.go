@@ -125,7 +125,7 @@ func (w *Wire) Next(packet *Packet) error {
 	for {
 		// A context with a deadline would cost more than the message.
 		message, err := w.conn.ReceiveMessage(context.Background())
-		if pgconn.Timeout(err) && w.Overdue() {
+		if err != nil && pgconn.Timeout(err) && w.Overdue() {
 			packet.Kind = Idle
 			return nil
 		}
@@ -145,6 +145,7 @@ func (w *Wire) Next(packet *Packet) error {
 			return nil
 		case *pgproto3.ReadyForQuery:
 			packet.Kind = Done
+			clear(packet.Values) // or the driver keeps the last row's memory, however large, until its next row
 			return nil
 		case *pgproto3.CopyDone:
 			return errStreamEnded

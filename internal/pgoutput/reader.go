@@ -137,6 +137,9 @@ func (r *Reader) decode(data []byte, lsn uint64) (taken Step, err error) {
 		in.take(1 + 8) // flags, and where the commit starts
 		r.LSN, r.InTransaction = in.uint64(), false
 		in.take(8) // its time
+		// They would keep the last row's message in memory, however large.
+		clear(r.before[:cap(r.before)])
+		clear(r.after[:cap(r.after)])
 	case 'R':
 		described := in.relation()
 		described.Fresh = true

@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"slices"
+
+	"cdc/internal/buffer"
 )
 
 const spoolBuffer = 128 << 10
@@ -97,7 +99,7 @@ func (f *spoolFile) undo(size int64) {
 }
 
 // next reads the messages back, one a call, into the buffer given. It returns nil after the last.
-func (f *spoolFile) next(buffer []byte) (data []byte, lsn uint64, err error) {
+func (f *spoolFile) next(spare []byte) (data []byte, lsn uint64, err error) {
 	if f.reader == nil {
 		f.reader = bufio.NewReaderSize(cipher.StreamReader{S: f.keyStream(), R: io.NewSectionReader(f.file, 0, f.size)}, spoolBuffer)
 	}
@@ -117,7 +119,7 @@ func (f *spoolFile) next(buffer []byte) (data []byte, lsn uint64, err error) {
 	if f.offset += int64(len(f.header) + length); f.offset > f.size {
 		return nil, 0, io.ErrUnexpectedEOF
 	}
-	buffer = slices.Grow(buffer[:0], length)[:length]
-	_, err = io.ReadFull(f.reader, buffer)
-	return buffer, binary.BigEndian.Uint64(f.header[4:]), err
+	data = buffer.Grow(spare[:0], length)[:length]
+	_, err = io.ReadFull(f.reader, data)
+	return data, binary.BigEndian.Uint64(f.header[4:]), err
 }

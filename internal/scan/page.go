@@ -74,10 +74,18 @@ func (p *Page) Parts(rows int) iter.Seq[*Page] {
 }
 
 func (p *Page) reset(width int) {
-	if cap(p.text) > 2*pageBytes {
+	p.shrink()
+	p.width, p.values, p.text, p.more = width, p.values[:0], p.text[:0], false
+}
+
+// swollen reports whether a large value has taken the page far past its size.
+func (p *Page) swollen() bool { return cap(p.text) > 2*pageBytes }
+
+// shrink empties a page that is swollen.
+func (p *Page) shrink() {
+	if p.swollen() {
 		p.text, p.values = nil, nil
 	}
-	p.width, p.values, p.text, p.more = width, p.values[:0], p.text[:0], false
 }
 
 func (p *Page) full() bool { return len(p.text)+valueBytes*len(p.values) >= pageBytes }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"cdc/internal/buffer"
 	"cdc/internal/sqldb"
 )
 
@@ -117,9 +118,10 @@ func (p *postgres) read(ctx context.Context, conn driver.Conn, t *Table, stmt st
 			case p.respellsMoney && i < len(t.Columns) && p.respells(t.Columns[i]):
 				into.add(p.money.AppendSpelling(into.text, text))
 			default:
-				into.add(append(into.text, text...))
+				into.add(buffer.Append(into.text, text))
 			}
 		}
+		clear(result.Values()) // or the driver keeps the row's memory, however large, until its next row
 	}
 	_, err := result.Close()
 	return err

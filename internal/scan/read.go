@@ -7,11 +7,17 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"cdc/internal/buffer"
 )
 
 // Read fills the page with the query's rows, up to its Limit. Wide rows make it shorter.
 func (t *Table) Read(ctx context.Context, q Query, into *Page) error {
 	into.reset(t.width)
+	if t.session.metLargeValue { // this may be that row again, or one like it
+		buffer.Collect()
+	}
+	defer func() { t.session.metLargeValue = len(into.text) >= buffer.Large }()
 	wantsMore := func() bool { return into.Len() < q.Limit && !into.full() }
 	return t.session.Raw(ctx, func(ctx context.Context, conn driver.Conn) error {
 		for _, stmt := range t.statements(q) {
@@ -28,7 +34,14 @@ func (t *Table) Read(ctx context.Context, q Query, into *Page) error {
 
 // Peek is Read into a page of the session's, which is valid until its next Peek, First, Last or Find.
 func (t *Table) Peek(ctx context.Context, q Query) (*Page, error) {
-	return &t.session.scratch, t.Read(ctx, q, &t.session.scratch)
+	scratch := &t.session.scratch
+	err := t.Read(ctx, q, scratch)
+	if scratch.swollen() { // the caller alone keeps it
+		page := *scratch
+		scratch.shrink()
+		return &page, err
+	}
+	return scratch, err
 }
 
 // First returns the position of a query's first row, or nil.

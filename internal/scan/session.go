@@ -67,6 +67,8 @@ type Session struct {
 
 	scratch    Page
 	sparePages []*[2]Page
+
+	metLargeValue bool // in the last Read
 }
 
 // Patience is how long a statement may stay silent before the server is asked about it.
@@ -206,7 +208,11 @@ func (s *Session) borrowPages() *[2]Page {
 	return pages
 }
 
-func (s *Session) returnPages(pages *[2]Page) { s.sparePages = append(s.sparePages, pages) }
+func (s *Session) returnPages(pages *[2]Page) {
+	pages[0].shrink()
+	pages[1].shrink()
+	s.sparePages = append(s.sparePages, pages)
+}
 
 // readPrepared is engine.read for a database/sql driver; add spells one row into the page.
 func (t *Table) readPrepared(ctx context.Context, prepared driver.Stmt, args []any, wantsMore func() bool, add func([]driver.Value) error) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"cdc/internal/buffer"
 	"cdc/internal/sqldb"
 )
 
@@ -30,7 +31,9 @@ func AppendFloat(dst []byte, number float64, bits int) []byte {
 }
 
 // AppendBytea spells bytes as PostgreSQL does.
-func AppendBytea(dst, data []byte) []byte { return hex.AppendEncode(append(dst, `\x`...), data) }
+func AppendBytea(dst, data []byte) []byte {
+	return hex.AppendEncode(buffer.Grow(append(dst, `\x`...), hex.EncodedLen(len(data))), data)
+}
 
 // TrimFraction drops the zeros that pad a time's fraction.
 func TrimFraction(text []byte) []byte {
@@ -64,7 +67,7 @@ func AppendMySQL(dst []byte, column *sqldb.Column, text []byte) []byte {
 		}
 		return dst
 	}
-	return append(dst, text...)
+	return buffer.Append(dst, text)
 }
 
 // AppendSQLite spells a value as SQLite stores it. asStored leaves a time's text as it is, which a key needs: two spellings of one time are two rows.
@@ -89,7 +92,7 @@ func AppendSQLite(dst []byte, typeID uint32, asStored bool, value driver.Value) 
 		case !asStored && (typeID == pgtype.TimestampOID || typeID == pgtype.TimestamptzOID):
 			return AppendStoredTime(dst, value, typeID == pgtype.TimestamptzOID)
 		}
-		return append(dst, value...)
+		return buffer.Append(dst, value)
 	}
 	return dst
 }

@@ -47,10 +47,7 @@ func (w *Walk) Run(ctx context.Context, deadline time.Time, visit func(*Page) er
 		return false, err
 	}
 	for current.more && (deadline.IsZero() || time.Now().Before(deadline)) {
-		fetched := make(chan error, 1)
-		go func() { fetched <- w.readPage(ctx, next) }()
-		visitErr := visit(current)
-		if err := cmp.Or(visitErr, <-fetched); err != nil {
+		if err := w.visitAndRead(ctx, visit, current, next); err != nil {
 			return false, err
 		}
 		current, next = next, current
@@ -60,6 +57,21 @@ func (w *Walk) Run(ctx context.Context, deadline time.Time, visit func(*Page) er
 	}
 	w.done = !current.more && err == nil
 	return w.done, err
+}
+
+// visitAndRead does both at once, unless that would hold a large value beside the next.
+func (w *Walk) visitAndRead(ctx context.Context, visit func(*Page) error, current, next *Page) error {
+	if current.swollen() {
+		if err := visit(current); err != nil {
+			return err
+		}
+		current.shrink()
+		return w.readPage(ctx, next)
+	}
+	fetched := make(chan error, 1)
+	go func() { fetched <- w.readPage(ctx, next) }()
+	visitErr := visit(current)
+	return cmp.Or(visitErr, <-fetched)
 }
 
 func (w *Walk) readPage(ctx context.Context, into *Page) error {

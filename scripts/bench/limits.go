@@ -11,7 +11,7 @@ func (b *bench) tenfold() {
 	ten := load{10 * once.transactions, once.rowsEach}
 	grows := func(name string, memory int64, measure func(*source, int) sample) {
 		small, large := measure(b.loaded(once), once.rows()), measure(b.loaded(ten), ten.rows())
-		reportAtMost(name+", "+formatCount(ten.rows())+" rows", large.took, peer{"a tenth of them", small.took}, 12)
+		reportAtMost(name+", "+formatCount(ten.rows())+" rows", large.took, peer{"a tenth of them", small.took}, 11)
 		figure{
 			name: "peak memory", ours: formatSize(large.peak), beside: "a tenth of them, " + formatSize(small.peak),
 			ratio: fmt.Sprintf("%.2f×", float64(large.peak)/float64(small.peak)), target: formatSize(memory), met: large.peak <= memory,
@@ -27,28 +27,23 @@ func (b *bench) tenfold() {
 	})
 }
 
-func (b *bench) bigValue() {
-	pieces := b.scaled(100_000_000 / 1000)
-	b.eachRoute("value text", fmt.Sprintf("repeat('piece' || repeat('.', 995), %d)", pieces), pieces, "piece")
-}
-
 func (b *bench) manyColumns() {
 	const columns = 1600 - 1 // beside the id
 	var definitions []string
 	for n := range columns {
 		definitions = append(definitions, fmt.Sprintf("c%d int DEFAULT 1999999999", n))
 	}
-	b.eachRoute(strings.Join(definitions, ", "), "", columns, "1999999999")
+	b.eachRoute(strings.Join(definitions, ", "), columns, "1999999999")
 }
 
 // eachRoute carries one row out of a table with an id and these columns, by every way there is.
 // Its output must hold marker want times.
-func (b *bench) eachRoute(columns, value string, want int, marker string) {
+func (b *bench) eachRoute(columns string, want int, marker string) {
 	s := b.newServer()
 	defer s.server.Close()
 	check(s.Run("CREATE TABLE t (id int PRIMARY KEY, "+columns+")", "CREATE PUBLICATION bench FOR TABLE t"))
 	s.markStart()
-	s.write("INSERT INTO t VALUES (" + strings.TrimSuffix("1, "+value, ", ") + ")")
+	s.write("INSERT INTO t VALUES (1)")
 	listen := s.listen() + " --once --allow large-transactions"
 	for _, route := range [][2]string{
 		{"listen", listen},

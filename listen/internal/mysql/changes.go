@@ -141,6 +141,8 @@ func (c *changes) readRows(rows *binlog.Rows, r *route, delivers bool) error {
 	for {
 		more, err := rows.Next(r.parsed, r.wanted, change)
 		if !more {
+			clear(c.before) // they would keep the event in memory, however large
+			clear(c.after)
 			return err
 		}
 		if r.triggers != nil && c.fire(rows, r, change) {

@@ -103,7 +103,10 @@ func addRow(recorder *capture.Recorder, table *pgoutput.Table, event *codec.Even
 		}
 	}
 	table.Respell(event.After)
-	return recorder.AddRow(event)
+	err := recorder.AddRow(event)
+	// The event must not keep a large value in memory until the next row.
+	clear(event.After)
+	return err
 }
 
 // copyRows reads the table, which is open, and closes it.
