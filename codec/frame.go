@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -97,6 +98,7 @@ func (f *Frame) Divisible(event int) bool { return f.groups[f.events[event].grou
 type Decoder struct {
 	origins map[string]*Origin
 	tables  map[string]*Table
+	density float64 // events a byte in the last frame, by which room is made for those of the next
 }
 
 // Decode checks a frame whole, so that rendering it cannot fail.
@@ -126,6 +128,7 @@ func (d *Decoder) DecodeInto(frame *Frame, data []byte) error {
 	for count := in.below(len(data)); count > 0 && !in.bad; count-- {
 		frame.tables = append(frame.tables, cached(&d.tables, in.sized(), &in, parseTable))
 	}
+	frame.events = slices.Grow(frame.events, int(1.1*d.density*float64(min(len(data), 1<<20))))
 	var nextRow uint64
 	for len(in.rest) > 0 {
 		switch tag := in.rest[0]; {
@@ -151,6 +154,7 @@ func (d *Decoder) DecodeInto(frame *Frame, data []byte) error {
 	if in.bad || trail.bad {
 		return errMalformed
 	}
+	d.density = float64(len(frame.events)) / float64(len(data))
 	return nil
 }
 

@@ -70,9 +70,20 @@ func (s *scanner) value() Value {
 
 // row fills a row with the next values.
 func (s *scanner) row(row []Value) []Value {
+	rest, at := s.rest, 0
 	for i := range row {
+		// Most values are present, and short enough for a length of one byte.
+		if at < len(rest) && rest[at] >= byte(Present) && rest[at] < 0x80 {
+			if start, end := at+1, at+1+int(rest[at]-byte(Present)); end <= len(rest) {
+				row[i], at = Value{Present, rest[start:end:end]}, end
+				continue
+			}
+		}
+		s.rest = rest[at:]
 		row[i] = s.value()
+		rest, at = s.rest, 0
 	}
+	s.rest = rest[at:]
 	return row
 }
 

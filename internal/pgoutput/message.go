@@ -89,21 +89,29 @@ func (m *message) tuple(row []codec.Value, kept []bool) []codec.Value {
 	if int(m.uint16()) != len(kept) {
 		m.fail()
 	}
+	// This runs for every value, so it keeps its place in a local index.
+	data, at := m.rest, 0
 	row = row[:0]
 	for _, keep := range kept {
 		var value codec.Value
-		switch m.byte() {
-		case 't':
-			value = codec.Value{State: codec.Present, Text: m.take(m.uint32())}
-		case 'u':
+		switch left := len(data) - at; {
+		case left >= 1+4 && data[at] == 't' && uint64(binary.BigEndian.Uint32(data[at+1:])) <= uint64(left-1-4):
+			start := at + 1 + 4
+			at = start + int(binary.BigEndian.Uint32(data[at+1:]))
+			value = codec.Value{State: codec.Present, Text: data[start:at:at]}
+		case left > 0 && data[at] == 'u':
 			value.State = codec.Unchanged
-		case 'n':
+			at++
+		case left > 0 && data[at] == 'n':
+			at++
 		default:
 			m.fail()
+			data, at = nil, 0
 		}
 		if keep {
 			row = append(row, value)
 		}
 	}
+	m.rest = data[at:]
 	return row
 }
