@@ -28,7 +28,7 @@ func (b *batchFormat) open(dst []byte, heading Heading) []byte {
 	return append(dst, `,"Events":[`...)
 }
 
-func (b *batchFormat) append(dst []byte, change *Change) []byte {
+func (b *batchFormat) append(dst []byte, change *Change, drain drainer) []byte {
 	if change.Place != b.place {
 		b.enter(change)
 	}
@@ -50,8 +50,8 @@ func (b *batchFormat) append(dst []byte, change *Change) []byte {
 	case change.KeyOnly:
 		kind, shown = "key-only", table.key
 	}
-	dst = table.appendTextRow(append(dst, `,"Before":`...), change.Before, shown)
-	dst = table.appendTextRow(append(dst, `,"After":`...), change.After, table.all)
+	dst = table.appendTextRow(append(dst, `,"Before":`...), change.Before, shown, drain)
+	dst = table.appendTextRow(append(dst, `,"After":`...), change.After, table.all, drain)
 	dst = append(append(dst, `,"BeforeImageKind":"`...), kind...)
 	return closeEvent(b.appendPlace(append(dst, '"'), change), change)
 }
@@ -96,10 +96,10 @@ func (l *layout) appendTextKey(dst []byte, row []Value) []byte {
 	if len(l.key) == 0 {
 		row = nil
 	}
-	return l.appendTextRow(dst, row, l.key)
+	return l.appendTextRow(dst, row, l.key, nil)
 }
 
-func (l *layout) appendTextRow(dst []byte, row []Value, shown []int) []byte {
+func (l *layout) appendTextRow(dst []byte, row []Value, shown []int, drain drainer) []byte {
 	if row == nil {
 		return append(dst, "null"...)
 	}
@@ -111,7 +111,11 @@ func (l *layout) appendTextRow(dst []byte, row []Value, shown []int) []byte {
 		column := &l.columns[index]
 		switch value := &row[index]; value.State {
 		case Present:
-			dst = jsontext.AppendString(append(dst, column.opening...), value.Text)
+			if dst = append(dst, column.opening...); len(value.Text) > longValue {
+				dst = drain.appendString(dst, value.Text)
+			} else {
+				dst = jsontext.AppendString(dst, value.Text)
+			}
 		case Null:
 			dst = append(append(dst, column.name...), `:{"State":"Null","Value":null`...)
 		case Unchanged:

@@ -25,6 +25,10 @@ type Heading struct {
 type Renderer struct {
 	Format Format
 
+	// Drain, if set, keeps a long value from being held a second time. It is called in the middle of an event
+	// with all the text so far, and returns an empty buffer for what follows.
+	Drain func(text []byte) []byte
+
 	reader Reader
 	batch  batchFormat
 	rows   rowsFormat
@@ -41,9 +45,9 @@ func (r *Renderer) Open(dst []byte, heading Heading) []byte {
 // Append appends one change.
 func (r *Renderer) Append(dst []byte, change *Change) []byte {
 	if r.Format == Rows {
-		return r.rows.append(dst, change)
+		return r.rows.append(dst, change, r.Drain)
 	}
-	return r.batch.append(dst, change)
+	return r.batch.append(dst, change, r.Drain)
 }
 
 // Event appends one event of a frame. laterEnd is where the frame's last transaction ends, if that is in a later frame.

@@ -13,7 +13,7 @@ type rowsFormat struct {
 	timestamp []byte // of that place
 }
 
-func (r *rowsFormat) append(dst []byte, change *Change) []byte {
+func (r *rowsFormat) append(dst []byte, change *Change, drain drainer) []byte {
 	if change.Place != r.place {
 		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], change)
 	}
@@ -26,18 +26,18 @@ func (r *rowsFormat) append(dst []byte, change *Change) []byte {
 		dst = append(dst, `,"Id":null,"Key":null`...)
 	} else {
 		dst = table.appendID(append(dst, `,"Id":`...), keyed)
-		dst = table.appendPlainRow(append(dst, `,"Key":`...), keyed, table.key)
+		dst = table.appendPlainRow(append(dst, `,"Key":`...), keyed, table.key, drain)
 	}
 	if keyChanged(change) {
 		dst = table.appendID(append(dst, `,"OldId":`...), change.Before)
-		dst = table.appendPlainRow(append(dst, `,"OldKey":`...), change.Before, table.key)
+		dst = table.appendPlainRow(append(dst, `,"OldKey":`...), change.Before, table.key, drain)
 	}
 	before := change.Before
 	if change.KeyOnly {
 		before = nil
 	}
-	dst = table.appendPlainRow(append(dst, `,"Before":`...), before, table.all)
-	dst = table.appendPlainRow(append(dst, `,"After":`...), change.After, table.all)
+	dst = table.appendPlainRow(append(dst, `,"Before":`...), before, table.all, drain)
+	dst = table.appendPlainRow(append(dst, `,"After":`...), change.After, table.all, drain)
 	dst = table.appendUnchanged(dst, change.After)
 	dst = append(append(dst, `,"CommitTimestamp":`...), r.timestamp...)
 	return append(closeEvent(dst, change), '\n')
@@ -83,21 +83,25 @@ func (l *layout) appendID(dst []byte, row []Value) []byte {
 }
 
 // appendPlainRow leaves out unchanged values, so that merging the row keeps them.
-func (l *layout) appendPlainRow(dst []byte, row []Value, shown []int) []byte {
+func (l *layout) appendPlainRow(dst []byte, row []Value, shown []int, drain drainer) []byte {
 	if row == nil {
 		return append(dst, "null"...)
 	}
 	dst = append(dst, '{')
-	empty := len(dst)
+	empty := true
 	for _, index := range shown {
 		if row[index].State == Unchanged {
 			continue
 		}
-		if len(dst) > empty {
+		if !empty {
 			dst = append(dst, ',')
 		}
-		dst = append(append(dst, l.columns[index].name...), ':')
-		dst = appendPlain(dst, &l.table.Columns[index], row[index])
+		dst, empty = append(append(dst, l.columns[index].name...), ':'), false
+		if column := &l.table.Columns[index]; len(row[index].Text) > longValue {
+			dst = drain.appendPlain(dst, column, row[index])
+		} else {
+			dst = appendPlain(dst, column, row[index])
+		}
 	}
 	return append(dst, '}')
 }

@@ -22,11 +22,8 @@ type output struct {
 	printer *printer
 	isFile  bool
 	started bool
-	fail    context.CancelCauseFunc
 
-	// Where no reader and no acknowledgement can hold a batch up, the next is cut while it is printed.
-	overlaps bool
-	printing chan error // nil unless a batch is being printed so
+	conveyor *conveyor // nil where a reader or an acknowledgement can hold a batch up
 
 	// With --auto-ack, written holds the newest batch that is out. One sync covers all before it.
 	written      chan uint64
@@ -41,7 +38,14 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 	info, err := os.Stdout.Stat()
 	o := &output{printer: printer, isFile: err == nil && info.Mode().IsRegular()}
 	format.Colour(o.printer.format, console.ShowsColour(os.Stdout))
-	o.fail, o.overlaps = fail, o.isFile && options.AutoAck && options.Window == 0
+	if o.isFile && options.AutoAck && options.Window == 0 {
+		o.conveyor = newConveyor(printer, o, func(b *batch, err error) error {
+			if err = o.conclude(b, err); err != nil {
+				fail(err)
+			}
+			return err
+		})
+	}
 	if options.AutoAck {
 		o.written, o.acknowledged = make(chan uint64, 1), make(chan error, 1)
 		go func() {
@@ -57,7 +61,7 @@ func newOutput(c *capture.Capture, options Options, fail context.CancelCauseFunc
 
 func (o *output) acknowledge(c *capture.Capture, options Options) error {
 	for number := range o.written {
-		if o.overlaps {
+		if options.Window == 0 {
 			number = o.lastOfBurst(number)
 		}
 		if o.isFile {
@@ -74,7 +78,11 @@ func (o *output) acknowledge(c *capture.Capture, options Options) error {
 
 // lastOfBurst lets batches that follow closely share one acknowledgement, whose syncs would hold up those of their cuts.
 func (o *output) lastOfBurst(number uint64) uint64 {
-	const gap, longest = 10 * time.Millisecond, 250 * time.Millisecond
+	const gap = 10 * time.Millisecond
+	longest := gap
+	if o.isFile {
+		longest = 10 * gap // its sync costs far more
+	}
 	for start := time.Now(); time.Since(start) < longest; {
 		select {
 		case next, open := <-o.written:
@@ -90,11 +98,11 @@ func (o *output) lastOfBurst(number uint64) uint64 {
 }
 
 func (o *output) send(ctx context.Context, b *batch) error {
-	if o.overlaps {
-		return o.startPrinting(b)
+	if o.conveyor != nil {
+		return o.conveyor.send(b)
 	}
 	printed := make(chan error, 1)
-	go func() { printed <- o.print(b) }() // a write to a stalled pipe cannot be interrupted
+	go func() { printed <- o.printer.print(o, b) }() // a write to a stalled pipe cannot be interrupted
 	var err error
 	select {
 	case err = <-printed:
@@ -106,29 +114,6 @@ func (o *output) send(ctx context.Context, b *batch) error {
 		}
 	}
 	return o.conclude(b, err)
-}
-
-func (o *output) startPrinting(b *batch) error {
-	if err := o.awaitPrinting(); err != nil {
-		return err
-	}
-	printing := make(chan error, 1)
-	o.printing = printing
-	go func() {
-		err := o.conclude(b, o.print(b))
-		if err != nil {
-			o.fail(err)
-		}
-		printing <- err
-	}()
-	return nil
-}
-
-func (o *output) awaitPrinting() (err error) {
-	if o.printing != nil {
-		err, o.printing = <-o.printing, nil
-	}
-	return err
 }
 
 // conclude takes the result of printing a batch, and has the batch acknowledged if that is due.
@@ -148,15 +133,16 @@ func (o *output) conclude(b *batch, err error) error {
 	return nil
 }
 
-func (o *output) print(b *batch) error {
+// Write writes to standard output, on a fresh line the first time.
+func (o *output) Write(text []byte) (int, error) {
 	if !o.started && o.isFile && endsMidLine() {
 		console.Warn("the output file ends in a line that was cut short; its batch follows whole, on a line of its own")
 		if _, err := os.Stdout.WriteString("\n"); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	o.started = true
-	return o.printer.print(os.Stdout, b)
+	return os.Stdout.Write(text)
 }
 
 // endsMidLine reports whether a killed run left half a line in the file that this one appends to.
@@ -181,7 +167,10 @@ func (o *output) close() error {
 	if o.written == nil {
 		return nil
 	}
-	printed := o.awaitPrinting()
+	var printed error
+	if o.conveyor != nil {
+		printed = o.conveyor.close()
+	}
 	close(o.written)
 	return cmp.Or(<-o.acknowledged, printed)
 }

@@ -52,6 +52,23 @@ func TestAnyTextSurvivesAsAString(t *testing.T) {
 	}
 }
 
+// Text is looked at eight bytes at a time, so each byte is tried at each place, before one that could disturb it.
+func TestEveryByteIsEscapedAlikeAtEveryPlace(t *testing.T) {
+	for char := range 256 {
+		alone := escapes[char]
+		if alone == "" {
+			alone = string(rune(char))
+		}
+		for place := range 20 {
+			before, after := strings.Repeat("a", place), "!é"+strings.Repeat("b", 19-place)
+			text, want := append(append([]byte(before), byte(char)), after...), before+alone+after
+			if got := AppendEscaped(nil, text); string(got) != want || EscapedLength(text) != len(want) {
+				t.Fatalf("%q gives %q and a length of %d, want %q", text, got, EscapedLength(text), want)
+			}
+		}
+	}
+}
+
 func FuzzValue(f *testing.F) {
 	types := []uint32{pgtype.TextOID, pgtype.NumericOID, pgtype.BoolOID, pgtype.JSONOID, pgtype.ByteaOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.BoxOID}
 	for kind, seed := range []string{`{"a\"",NULL}`, "{{1.5e3},{NaN}}", "t", `{"a": [1, "\u00e9"]}`, `\x00ff`, "2025-03-01 08:10:00.5", `{"2025-03-01 08:10:00+00"}`, "{(1,1);(2,2)}"} {

@@ -19,6 +19,11 @@ func AppendPlain(dst []byte, typeID uint32, isArray bool, text []byte) []byte {
 	return AppendString(dst, text)
 }
 
+// IsText reports whether a type is one of those for strings, whose plain form is AppendString's.
+func IsText(typeID uint32) bool {
+	return typeID == pgtype.TextOID || typeID == pgtype.VarcharOID || typeID == pgtype.BPCharOID || typeID == pgtype.XMLOID
+}
+
 func appendScalar(dst []byte, typeID uint32, text []byte) []byte {
 	var plain []byte
 	var fits bool

@@ -38,6 +38,21 @@ func AppendEscaped(dst, text []byte) []byte {
 	return append(dst, text[copied:]...)
 }
 
+// EscapedLength returns how many bytes AppendEscaped would add.
+func EscapedLength(text []byte) (length int) {
+	for len(text) > 0 {
+		switch _, size := utf8.DecodeRune(text); {
+		case len(text) >= 8 && allPlain(binary.LittleEndian.Uint64(text)):
+			length, text = length+8, text[8:]
+		case size > 1 || escapes[text[0]] == "":
+			length, text = length+size, text[size:]
+		default:
+			length, text = length+len(escapes[text[0]]), text[1:]
+		}
+	}
+	return length
+}
+
 // allPlain reports whether eight bytes are all ASCII that needs no escape.
 func allPlain(word uint64) bool {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
