@@ -108,7 +108,8 @@ func (c *caller) readPair(span uint64) (dense bool, err error) {
 	if whole > 2*span+span/2 { // a short rest is not worth reading the WAL again for
 		whole = 2 * span
 	}
-	first := whole / 3 // so that the output starts early
+	// The first is the shorter, so that its output is under way while the second is decoded. Two fifths keep two cores busy.
+	first := whole * 2 / 5
 	middle, end := c.recording.reached+first, c.recording.reached+whole
 	console.Debug("a second call starts at " + pglogrepl.LSN(middle).String())
 	if err := c.current.Call(middle); err != nil {
