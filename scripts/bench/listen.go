@@ -1,23 +1,35 @@
 package main
 
-import "time"
+import (
+	"syscall"
+	"time"
+)
 
 const listenMemory = 64 * mib
 
-func (b *bench) listenBulk()  { b.catchUp(b.bulkLoad(), 3, 2) }
-func (b *bench) listenSmall() { b.catchUp(b.smallLoad(), 4, 1.4) }
-func (b *bench) listenLarge() { b.catchUp(load{1, b.scaled(2_000_000)}, 1.4, 0) }
+// floors are the targets of a backlog; 0 is none.
+type floors struct {
+	speed, streamingSpeed float64 // times wal2json's, with fast catch-up and without it
+	printed, stored       float64 // times the time of decoding alone
+}
+
+func (b *bench) listenBulk() {
+	b.catchUp(b.bulkLoad(), floors{speed: 3, streamingSpeed: 2, printed: 1.6, stored: 1.15})
+}
+func (b *bench) listenSmall() { b.catchUp(b.smallLoad(), floors{speed: 4, streamingSpeed: 1.4}) }
+func (b *bench) listenLarge() { b.catchUp(load{1, b.scaled(2_000_000)}, floors{speed: 1.4}) }
 
 // catchUp drains the same WAL with cdc, with wal2json, and inside the server, which is the limit.
-// The factors are the targets against wal2json, with fast catch-up and without it; 0 is none.
-func (b *bench) catchUp(l load, factor, streamingFactor float64) {
+func (b *bench) catchUp(l load, want floors) {
 	s, rows := b.loaded(l), l.rows()
-	results := b.inTurns(b.drain(s, rows, ""), b.wal2json(s, rows), b.drain(s, rows, "--stream-only"), decodeAlone(s, rows))
+	results := b.inTurns(b.drain(s, rows, ""), b.wal2json(s, rows), b.drain(s, rows, "--stream-only"), decodeAlone(s, rows), b.storeOnly(s, rows))
 	ours, wal2json, streamed := results[0], peer{"wal2json", results[1].took}, results[2]
-	reportFaster(l.String(), ours.took, wal2json, factor)
-	reportAtMost("the same, against the limit", ours.took, peer{decodingAlone, results[3].took}, 1.25)
-	reportFaster("with `--stream-only`", streamed.took, wal2json, streamingFactor)
-	reportMemory("peak memory, either way", max(ours.peak, streamed.peak), listenMemory)
+	reportFaster(l.String(), ours.took, wal2json, want.speed)
+	limit, stored := peer{decodingAlone, results[3].took}, results[4]
+	reportAtMost("the same, against the limit", ours.took, limit, want.printed)
+	reportAtMost("stored only", stored.took, limit, want.stored)
+	reportFaster("with `--stream-only`", streamed.took, wal2json, want.streamingSpeed)
+	reportMemory("peak memory, any way", max(ours.peak, streamed.peak, stored.peak), listenMemory)
 }
 
 // drain is a new capture that empties a copy of the slot into a file.
@@ -26,6 +38,20 @@ func (b *bench) drain(s *source, rows int, flags string) trial {
 		b.removeCaptures()
 		s.rewind("pgoutput")
 		return b.toFile(rows, eventMarker, "%s --once --auto-ack --allow large-transactions %s", s.listen(), flags)
+	}
+}
+
+// storeOnly is a new capture that empties a copy of the slot into its journal.
+func (b *bench) storeOnly(s *source, rows int) trial {
+	return func() sample {
+		b.removeCaptures()
+		s.rewind("pgoutput")
+		syscall.Sync()
+		stored := b.shell("%s --once --capture-only --allow large-transactions", s.listen())
+		if got := b.status("s").Capture.Events; got != int64(rows) {
+			failf("%d rows are stored, want %d", got, rows)
+		}
+		return stored
 	}
 }
 

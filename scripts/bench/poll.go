@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	pollMemory      = 100 * mib
+	pollMemory      = 64 * mib
 	tiedMemory      = 150 * mib
 	reconcileMemory = 300 * mib
 )

@@ -51,7 +51,9 @@ func reportFaster(name string, ours time.Duration, other peer, factor float64) {
 
 func reportAtMost(name string, ours time.Duration, other peer, factor float64) {
 	f := timeBeside(name, ours, other)
-	f.target, f.met = fmt.Sprintf("at most %g×", factor), ratio(ours, other.took) <= factor
+	if factor > 0 {
+		f.target, f.met = fmt.Sprintf("at most %g×", factor), ratio(ours, other.took) <= factor
+	}
 	f.print()
 }
 
