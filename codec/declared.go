@@ -12,7 +12,7 @@ type Declaration struct {
 
 // DeclaredColumn is what the source declares of a column.
 type DeclaredColumn struct {
-	Type     string // as the source spells it: character varying(20), int(10) unsigned
+	Type     string // as the source spells it: character varying(20), public.mood, int(10) unsigned
 	Base     string // the bare name of the type behind any domains and array: varchar, int
 	Modifier int32  // PostgreSQL's, taken from the domain if the column has none; -1 for none
 	NotNull  bool

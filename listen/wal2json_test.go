@@ -3,6 +3,7 @@ package listen_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,7 +28,8 @@ func (s *source) pluginSlot() (name string) {
 // pluginPrints returns what pg_recvlogical would, less the transactions that changed nothing. Options have | between them.
 func (s *source) pluginPrints(slot, options string) string {
 	s.t.Helper()
-	peek, arguments := "pg_logical_slot_peek_changes('"+slot+"', NULL, NULL", ""
+	// pg_recvlogical empties the search_path, which decides how types are named.
+	peek, arguments := "pg_logical_slot_peek_changes('"+slot+"' || set_config('search_path', '', true), NULL, NULL", ""
 	for option := range strings.SplitSeq(options, "|") {
 		name, value, _ := strings.Cut(option, "=")
 		arguments += ", '" + name + "', '" + value + "'"
@@ -128,10 +130,58 @@ func TestWal2jsonIsThePluginsByteForByte(t *testing.T) {
 	for _, options := range []string{
 		"include-types=1", everyField, "include-types=0|include-pk=1|include-type-oids=1", "include-transaction=0|include-timestamp=1|include-schemas=0",
 		"include-lsn=1|add-tables=public.t1, *.whole ,o.*|add-msg-prefixes=p", `include-xids=1|filter-tables=*.t0,o.a\ "b"\.c\,\*|filter-msg-prefixes=p`,
-		"actions=update, truncate",
+		"actions=update, truncate", "pretty-print=0|write-in-chunks=off|include-typmod=1|include-default=0|include-origin=0",
+		"filter-tables=*.t0|filter-tables=*.t1|add-tables=o.*|add-tables=public.*|add-msg-prefixes=p|add-msg-prefixes=q",
+		"filter-msg-prefixes=p|filter-msg-prefixes=q|actions=insert|actions=delete",
 	} {
 		s.wantAsPlugin(plugin, options)
 	}
+	const unheeded = "format-version=2|pretty-print=1|write-in-chunks=1|include-typmod=0"
+	wantSameBytes(t, unheeded, s.cdc.OK(append([]string{"read", "-c", s.slot, "--once"}, asWal2json(unheeded)...)...).Stdout, s.pluginPrints(plugin, unheeded))
+}
+
+func TestWal2jsonNamesTypesAsPgRecvlogicalDoesWhateverTheSearchPath(t *testing.T) {
+	s := shared(t, "CREATE SCHEMA o", "CREATE TYPE hue AS ENUM ('red')", "CREATE DOMAIN o.hues AS hue[]", "CREATE TYPE o.hue AS ENUM ('blue')",
+		"CREATE TABLE t (id int PRIMARY KEY, a hue, b hue[], c o.hues, d o.hue, e o.hue[], f information_schema.yes_or_no)")
+	s.exec("ALTER DATABASE " + s.Name + " SET search_path = o, public")
+	s.start()
+	plugin := s.pluginSlot()
+	s.exec("INSERT INTO public.t VALUES (1)")
+	program, err := dbtest.PostgresProgram("pg_recvlogical")
+	dbtest.Must(t, err)
+	want, err := exec.Command(program, "-d", s.DSN(), "--slot", plugin, "--start", "--no-loop", "--endpos", s.value("SELECT pg_current_wal_flush_lsn()"), "-f", "-").Output()
+	dbtest.Must(t, err)
+	wantSameBytes(t, "the row", s.once("--format", "wal2json").Want(0).Stdout, strings.ReplaceAll(string(want), `{"change":[]}`+"\n", ""))
+}
+
+func TestWal2jsonSaysWhatTheSourceWillNotSend(t *testing.T) {
+	s := shared(t, "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (2 * id) STORED) PARTITION BY HASH (id)",
+		"CREATE TABLE part PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)", "CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)")
+	equal(t, "another format speaks of wal2json", strings.Contains(s.start("--messages", "a").Stderr, "wal2json"), false)
+	s.exec(emit(true, "b", "wanted"))
+	flags := asWal2json("add-msg-prefixes=a,b")
+	s.once(flags...).Want(2, `prefix "b"`, "--messages '*'")
+	run := s.once(append(flags, "--messages", "*")...).Want(0, "column twice of table public.t is generated", "partitions of table public.t come under its name")
+	wantText(t, run.Stdout, `"content":"wanted"`)
+}
+
+// A look at the pending batches in another format has cut them for good.
+func TestWal2jsonJoinsALargeTransactionThatAnotherFormatHasSplit(t *testing.T) {
+	s := inParts(t)
+	plugin := s.pluginSlot()
+	const options = "format-version=1|include-lsn=1"
+	var taken string
+	for round, looked := range []string{"1", "3", "6", "100"} {
+		first := round * 10000
+		s.exec(rows("u", first, 1), rows("t", first, 2500), rows("u", first+1, 1), rows("t", first+5000, 2500), rows("u", first+2, 1))
+		s.cdc.OK(s.again("--once", "--capture-only")...)
+		read := []string{"read", "-c", s.slot, "--once"}
+		s.cdc.OK(append(read, "--batch-events", "700", "--max-batches", looked)...)
+		printed := s.cdc.OK(append(read, asWal2json(options)...)...).Stdout
+		wantSameBytes(t, "replayed to a command", s.cdc.OK(append(append(read, "--exec", "cat"), asWal2json(options)...)...).Stdout, printed)
+		taken += printed
+	}
+	wantSameBytes(t, "all", taken, s.pluginPrints(plugin, options))
 }
 
 func TestWal2jsonHasTheSamePositionsAndMessagesThroughSQL(t *testing.T) {

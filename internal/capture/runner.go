@@ -26,6 +26,12 @@ type Request struct {
 	Settings    Settings               // the flags, with their defaults where not given
 	Given       func(flag string) bool // tells which were
 	Consumers   []string               // made with the capture, or now if it exists
+	Plugin      *Plugin                // nil unless this run's output stands in for wal2json's
+}
+
+// Plugin is what a consumer of wal2json expects, so that the source can say where it will fall short.
+type Plugin struct {
+	Prefixes []string // of the messages that it asks for by name
 }
 
 // Runner is the one process that fills a capture. The capture of a first run exists from Bind.
@@ -116,6 +122,9 @@ func (r *Runner) Exists() bool {
 
 // Settings returns the remembered settings, with the flags of this run on top.
 func (r *Runner) Settings() Settings { return r.settings }
+
+// Plugin is that of the Request.
+func (r *Runner) Plugin() *Plugin { return r.request.Plugin }
 
 // Given reports whether this run's command line has the flag.
 func (r *Runner) Given(flag string) bool { return r.request.Given(flag) }

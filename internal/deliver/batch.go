@@ -21,6 +21,7 @@ type batch struct {
 	bytes      int64
 	values     int
 	partial    bool
+	joined     bool // it stands for earlier batches too
 
 	cut     journal.Cut
 	heading codec.Heading

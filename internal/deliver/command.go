@@ -73,7 +73,7 @@ func (c *command) send(ctx context.Context, b *batch) error {
 	if err := c.process(ctx, b, b.heading); err != nil {
 		return err
 	}
-	return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, false)
+	return c.capture.Journal.Acknowledge(c.options.Consumer, b.cut.Number, b.joined)
 }
 
 // process returns nil once the command has taken b, or b is set aside. b is the batch named by whole, or a slice of it.
@@ -96,7 +96,7 @@ func (c *command) process(ctx context.Context, b *batch, whole codec.Heading) er
 			return console.ErrPipeClosed
 		case retry == c.options.Retries:
 			return fault.New(fault.Destination, "the command failed (%w) on batch %s, which stays pending; its receipt is %s", err, whole.BatchID, whole.Receipt).
-				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.capture.DirFlag(), whole.Receipt)
+				Hint("mend the command and run again, or skip the batch: cdc ack%s %s", c.ackFlags(b), whole.Receipt)
 		}
 		pause := pauses.NextBackOff()
 		console.Warn(fmt.Sprintf("the command failed (%v) on batch %s; retry %d of %d in %s", err, b.heading.BatchID, retry+1, c.options.Retries, pause.Round(time.Millisecond)))
@@ -106,6 +106,13 @@ func (c *command) process(ctx context.Context, b *batch, whole codec.Heading) er
 		case <-time.After(pause):
 		}
 	}
+}
+
+func (c *command) ackFlags(b *batch) string {
+	if b.joined {
+		return c.capture.DirFlag() + " --through"
+	}
+	return c.capture.DirFlag()
 }
 
 // awaitOrphan takes the lock, which a command of a killed run may still hold.

@@ -58,7 +58,7 @@ func (b *batch) middle() (before int) {
 // slice returns some of a batch's events under an id of their own, which is the same on every replay.
 // Its receipt is one that cdc ack refuses, since a slice cannot vouch for the whole.
 func (b *batch) slice(from, to int, whole codec.Heading) *batch {
-	sliced := &batch{cut: b.cut, heading: whole}
+	sliced := &batch{cut: b.cut, heading: whole, joined: b.joined}
 	sliced.start.Event, sliced.end.Event = b.start.Event+uint64(from), b.start.Event+uint64(to)
 	first, last := sliced.start.Event-b.cut.Start.Event+1, sliced.end.Event-b.cut.Start.Event
 	sliced.heading.BatchID = fmt.Sprintf("%s.%06d-%06d", whole.BatchID, first, last)

@@ -216,7 +216,9 @@ func (d *Delivery) next(head journal.Head, ending bool) (b *batch, err error) {
 	case d.windowFull():
 		return nil, nil
 	case d.handed.Number < d.consumer.Last():
-		b, err = d.replay(d.handed.Number + 1)
+		if b, err = d.replay(d.handed.Number + 1); err == nil && d.undivided && b.partial {
+			err = d.joinTransaction(b)
+		}
 	case d.handed.End.Event < head.End.Event:
 		b, err = d.cut(head, ending)
 	}

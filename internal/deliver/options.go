@@ -44,6 +44,14 @@ func (o Options) newFormat() (format.Format, error) {
 	return format.New(format.Spec{Name: cmp.Or(o.Format, codec.Batch), Options: o.FormatOptions})
 }
 
+// Plugin returns what a consumer of wal2json expects of the source, or nil for any other format.
+func (o Options) Plugin() *capture.Plugin {
+	if o.Format != format.Wal2json {
+		return nil
+	}
+	return &capture.Plugin{Prefixes: format.Wal2jsonPrefixes(o.FormatOptions)}
+}
+
 // Check refuses flags that contradict one another.
 func (o Options) Check() error {
 	if _, err := o.newFormat(); err != nil {

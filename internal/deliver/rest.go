@@ -27,6 +27,29 @@ func (g *gatherer) finishTransaction(b *batch) {
 	b.end, b.position, b.partial = closing.End(), closing.Position, false
 }
 
+// joinTransaction extends a batch that was cut for another format, inside a large transaction, by the batches up to the end of one.
+// It then goes by the number of the last of them.
+func (d *Delivery) joinTransaction(b *batch) (err error) {
+	last := new(*b)
+	for last.partial && last.cut.Number < d.consumer.Last() {
+		if last, err = d.replay(last.cut.Number + 1); err != nil {
+			return err
+		}
+	}
+	if last.partial {
+		start := last.end
+		d.gatherer.finishTransaction(last)
+		if last.cut, err = d.consumer.Cut(start, last.end, last.position, d.progress.Number); err != nil {
+			return err
+		}
+	}
+	b.rest = &rest{d.capture.Journal, b.end, last.end}
+	b.end, b.position, b.partial, b.joined = last.end, last.position, false, true
+	b.cut = last.cut
+	b.cut.Start = b.start
+	return nil
+}
+
 // regather reads a batch that was cut before, whatever format that was for.
 func (g *gatherer) regather(cut journal.Cut, mayLeaveRest bool) (*batch, error) {
 	b := &batch{start: cut.Start, end: cut.Start, cut: cut}

@@ -54,7 +54,7 @@ func (o *Options) Has(name string) bool {
 func (o *Options) Text(name, otherwise string) string {
 	found, given := o.find(name)
 	if given && !found.hasValue {
-		o.Refuse(name, "it needs a value, as in -o "+name+"=VALUE")
+		o.refuseBare(name)
 	}
 	if !found.hasValue {
 		return otherwise
@@ -62,19 +62,51 @@ func (o *Options) Text(name, otherwise string) string {
 	return found.value
 }
 
-// Bool returns a switch, in any of PostgreSQL's spellings.
+// Texts returns every value of an option whose repetitions add up.
+func (o *Options) Texts(name string) (values []string) {
+	o.find(name)
+	for _, given := range o.given {
+		switch {
+		case !strings.EqualFold(given.name, name):
+		case given.hasValue:
+			values = append(values, given.value)
+		default:
+			o.refuseBare(name)
+		}
+	}
+	return values
+}
+
+func (o *Options) refuseBare(name string) {
+	o.Refuse(name, "it needs a value, as in -o "+name+"=VALUE")
+}
+
+// Bool returns a switch.
 func (o *Options) Bool(name string, otherwise bool) bool {
 	found, given := o.find(name)
-	switch value := strings.ToLower(strings.TrimSpace(found.value)); {
-	case !given:
-	case !found.hasValue || slices.Contains([]string{"1", "t", "true", "y", "yes", "on"}, value):
-		return true
-	case slices.Contains([]string{"0", "f", "false", "n", "no", "off"}, value):
-		return false
-	default:
+	if !given {
+		return otherwise
+	}
+	on, isSwitch := found.asSwitch()
+	if !isSwitch {
 		o.Refuse(name, "it must be true or false")
 	}
-	return otherwise
+	return on
+}
+
+// asSwitch reads any of PostgreSQL's spellings.
+func (o option) asSwitch() (on, isSwitch bool) {
+	value := strings.ToLower(strings.TrimSpace(o.value))
+	on = !o.hasValue || slices.Contains([]string{"1", "t", "true", "y", "yes", "on"}, value)
+	return on, on || slices.Contains([]string{"0", "f", "false", "n", "no", "off"}, value)
+}
+
+// Tolerate lets a switch that the format lacks be given a setting that asks for what the format does anyway.
+func (o *Options) Tolerate(setting bool, names ...string) {
+	o.given = slices.DeleteFunc(o.given, func(given option) bool {
+		on, isSwitch := given.asSwitch()
+		return isSwitch && on == setting && slices.Contains(names, strings.ToLower(given.name))
+	})
 }
 
 // Choice returns one of the choices, of which the first is the default.

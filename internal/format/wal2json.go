@@ -40,8 +40,19 @@ func newWal2json(given *Options) Format {
 	w.version = &walFirst{options: &w.options}
 	if given.Choice("format-version", "1", "2") == "2" {
 		w.version = &walSecond{options: &w.options}
+		for _, setting := range []bool{false, true} { // the plugin heeds these in version 1 alone
+			given.Tolerate(setting, "pretty-print", "write-in-chunks", "include-typmod")
+		}
 	}
+	given.Tolerate(true, "include-typmod")
+	given.Tolerate(false, "pretty-print", "write-in-chunks", "include-origin", "include-not-null", "include-default",
+		"include-column-positions", "include-domain-data-type")
 	return w
+}
+
+// Wal2jsonPrefixes returns the prefixes of the messages that the options ask for by name.
+func Wal2jsonPrefixes(typed []string) []string {
+	return readWalOptions(ParseOptions(Wal2json, typed)).prefixes
 }
 
 // Undivided is as with the plugin, which sends a transaction whole, and again from its beginning after a failure.

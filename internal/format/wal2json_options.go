@@ -25,10 +25,13 @@ func readWalOptions(given *Options) walOptions {
 		lsn: given.Bool("include-lsn", false), pk: given.Bool("include-pk", false),
 		types: given.Bool("include-types", true), typeOIDs: given.Bool("include-type-oids", false), schemas: given.Bool("include-schemas", true),
 		transaction: given.Bool("include-transaction", true), numbersAsStrings: given.Bool("numeric-data-types-as-string", false),
-		added: walPatterns(given, "add-tables", "*.*"), filtered: walPatterns(given, "filter-tables", ""),
-		prefixes: walList(given, "add-msg-prefixes", ""), filteredPrefixes: walList(given, "filter-msg-prefixes", ""),
 	}
-	for _, name := range walList(given, "actions", "insert,update,delete,truncate") {
+	// When the plugin is given a list twice, the last add-tables or actions counts, and the other lists add up.
+	o.added = walPatterns(given, "add-tables", given.Text("add-tables", "*.*"))
+	o.filtered = walPatterns(given, "filter-tables", given.Texts("filter-tables")...)
+	o.prefixes = walList(given, "add-msg-prefixes", given.Texts("add-msg-prefixes")...)
+	o.filteredPrefixes = walList(given, "filter-msg-prefixes", given.Texts("filter-msg-prefixes")...)
+	for _, name := range walList(given, "actions", given.Text("actions", "insert,update,delete,truncate")) {
 		operations := []codec.Operation{codec.Insert, codec.Update, codec.Delete, codec.Truncate}
 		if index := slices.IndexFunc(operations, func(operation codec.Operation) bool { return strings.EqualFold(operation.String(), name) }); index >= 0 {
 			o.actions[operations[index]] = true
@@ -69,19 +72,21 @@ var (
 	walEscape    = regexp.MustCompile(`(?s)\\(.)`)
 )
 
-// walList parts a list at its commas, and leaves the backslashes in.
-func walList(given *Options, name, otherwise string) []string {
-	text := given.Text(name, otherwise)
-	if !walItems.MatchString(text) {
-		given.Refuse(name, `it must be names with commas between them; write a space or a comma in a name after a backslash`)
-		return nil
+// walList parts an option's lists at their commas, and leaves the backslashes in.
+func walList(given *Options, name string, lists ...string) (items []string) {
+	for _, list := range lists {
+		if !walItems.MatchString(list) {
+			given.Refuse(name, `it must be names with commas between them; write a space or a comma in a name after a backslash`)
+			return nil
+		}
+		items = append(items, walItem.FindAllString(list, -1)...)
 	}
-	return walItem.FindAllString(text, -1)
+	return items
 }
 
-func walPatterns(given *Options, name, otherwise string) (patterns []walPattern) {
+func walPatterns(given *Options, name string, lists ...string) (patterns []walPattern) {
 	named := func(text string) walName { return walName{walEscape.ReplaceAllString(text, "$1"), text == "*"} }
-	for _, item := range walList(given, name, otherwise) {
+	for _, item := range walList(given, name, lists...) {
 		parts := walQualified.FindStringSubmatch(item)
 		if parts == nil {
 			given.Refuse(name, "each table needs its schema, as in public.orders or *.orders")

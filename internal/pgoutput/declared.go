@@ -16,8 +16,14 @@ import (
 
 // declaredQuery has a row for each column that the stream names, with its type and modifier as the stream has them.
 // It must not wait for a migration's lock, so pg_get_expr is given no table, which only a generated column would need.
+// A type that is not built in gets its schema whatever the search_path, as under pg_recvlogical, which empties that.
 const declaredQuery = `
-	SELECT CASE WHEN base.oid IS NULL THEN '' ELSE pg_catalog.format_type(sent.type, sent.modifier) END, COALESCE(base.typname::text, ''),
+	SELECT CASE WHEN base.oid IS NULL THEN '' ELSE COALESCE((
+			SELECT own.typnamespace::regnamespace::text || '.' FROM pg_catalog.pg_type own
+			WHERE own.oid = sent.type AND own.typnamespace <> 'pg_catalog'::regnamespace AND pg_catalog.pg_type_is_visible(
+				CASE WHEN own.typsubscript = 'pg_catalog.array_subscript_handler'::regproc THEN own.typelem ELSE own.oid END)), '')
+			|| pg_catalog.format_type(sent.type, sent.modifier) END,
+		COALESCE(base.typname::text, ''),
 		CASE WHEN sent.modifier <> -1 OR sent.type = sent.base THEN sent.modifier ELSE (
 			WITH RECURSIVE step(type, modifier) AS (
 				SELECT sent.type, -1 UNION ALL

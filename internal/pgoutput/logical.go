@@ -24,7 +24,8 @@ func NewPrefixes(values []string) Prefixes {
 	return prefixes
 }
 
-func (p Prefixes) has(prefix string) bool {
+// Has reports whether the messages with that prefix are wanted.
+func (p Prefixes) Has(prefix string) bool {
 	return slices.Contains(p, prefix) || slices.Contains(p, "*")
 }
 
@@ -48,7 +49,7 @@ func (r *Reader) decodeLogical(in *message) (Step, error) {
 	switch {
 	case in.bad || r.logical.Transactional != r.InTransaction:
 		return Nothing, ErrMalformed
-	case !r.Prefixes.has(r.logical.Prefix):
+	case !r.Prefixes.Has(r.logical.Prefix):
 		return Nothing, nil
 	}
 	r.Table, r.Event = noTable, codec.Event{Table: noTable.Output, Operation: codec.Message, LSN: lsn, Message: &r.logical}

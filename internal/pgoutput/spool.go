@@ -96,7 +96,7 @@ func (s *Spool) take(data []byte, lsn uint64) (err error) {
 // refuseWanted drops a logical message, or has its transaction sent whole. In a part, the server gives a message
 // the number of the whole transaction and not that of its subtransaction, so nothing tells whether it was rolled back.
 func (s *Spool) refuseWanted(in *message) error {
-	if read, _ := in.logical(); !s.Prefixes.has(read.Prefix) {
+	if read, _ := in.logical(); !s.Prefixes.Has(read.Prefix) {
 		return nil
 	}
 	return fmt.Errorf("transaction %d has a message, which a savepoint might undo unseen", s.receiving.xid)

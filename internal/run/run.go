@@ -47,6 +47,7 @@ type session struct {
 
 // Capture runs listen or poll.
 func Capture(ctx context.Context, options Options, source capture.Source) (err error) {
+	options.Request.Plugin = options.Delivery.Plugin()
 	runner, err := capture.Acquire(ctx, options.Request)
 	if err != nil {
 		return err

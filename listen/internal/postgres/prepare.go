@@ -137,7 +137,7 @@ func (o *opening) assemble() (*follower, *rounds) {
 	}
 	lookout := &lookout{
 		session: o.session, slot: slot, surveyor: &source.surveyor, keeper: &source.keeper, state: state, filter: o.filter, watch: watch, views: map[uint32]viewed{},
-		reviewer: &reviewer{capture: o.recorder.Capture, state: state, tables: tables, watch: watch, allow: o.allow, warnings: &source.warnings},
+		reviewer: &reviewer{capture: o.recorder.Capture, state: state, tables: tables, watch: watch, allow: o.allow, warnings: &source.warnings, asPlugin: o.recorder.Runner.Plugin() != nil},
 	}
 	describer := &describer{
 		catalog: pgoutput.NewCatalog(o.session), lookout: lookout, state: state, filter: o.filter, tables: tables, watch: watch,

@@ -30,6 +30,7 @@ type reviewer struct {
 	watch    *txn.Watch
 	allow    txn.Allow
 	warnings *console.Warnings
+	asPlugin bool // the output stands in for wal2json's
 
 	entries    map[uint32]bool // of the publication, as last accepted
 	stopReason string          // why state.StopAt is set
@@ -54,6 +55,7 @@ func (r *reviewer) review(made *survey, passing []*surveyed, sightings []txn.Sig
 
 	for i, table := range passing {
 		r.warnOfGenerated(table)
+		r.warnOfRoot(table)
 		if known := r.state.Tables[table.id()]; known != nil && known.LeftAt == 0 {
 			known.Entries = table.published.Entries
 			continue
@@ -139,17 +141,29 @@ func (r *reviewer) warnOfKey(table *surveyed) {
 	}
 }
 
-// warnOfGenerated names the columns that a mirror's copy lacks although nobody has left them out.
+// warnOfGenerated names the columns that a mirror's copy or a consumer of wal2json lacks although nobody has left them out.
 func (r *reviewer) warnOfGenerated(table *surveyed) {
 	whole, sent := &table.whole.Description, &table.sent.Description
-	if !r.state.Mirror || len(sent.Columns) == len(whole.Columns) {
+	if !r.state.Mirror && !r.asPlugin || len(sent.Columns) == len(whole.Columns) {
 		return
 	}
 	for _, column := range whole.Columns {
-		if column.Generated && sent.Column(column.Name) == nil {
+		switch {
+		case !column.Generated || sent.Column(column.Name) != nil:
+		case r.asPlugin:
+			r.warnings.Once(fmt.Sprintf("column %s of table %s is generated, and the server does not send it, so unlike wal2json's the output lacks it", column.Name, table.sent.Name))
+		default:
 			r.warnings.Once(fmt.Sprintf("column %s of table %s is generated, and the server does not send it, so it is not copied", column.Name, table.sent.Name),
 				"if the copy needs it, add it there as a generated column of your own")
 		}
+	}
+}
+
+// warnOfRoot is for a consumer of wal2json, which names the partition, and so may be choosing its tables by that name.
+func (r *reviewer) warnOfRoot(table *surveyed) {
+	if r.asPlugin && table.whole.Partitioned {
+		r.warnings.Once(fmt.Sprintf("changes to the partitions of table %s come under its name, where wal2json gives that of the partition", table.sent.Name),
+			"for the partitions' names, use a publication without publish_via_partition_root")
 	}
 }
 

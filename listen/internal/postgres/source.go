@@ -34,6 +34,9 @@ func (s *Source) Attempt(ctx context.Context, recorder *capture.Recorder) error 
 	if s.copied == nil {
 		s.copied = map[txn.ID]bool{}
 	}
+	if err := checkPrefixes(recorder); err != nil {
+		return err
+	}
 	opening, err := newOpening(s, recorder)
 	if err != nil {
 		return err
