@@ -44,7 +44,8 @@ func connectKafka(ctx context.Context, to address, newTopic *kmsg.CreateTopicsRe
 	b.sending, b.stop = context.WithCancelCause(ctx)
 	b.spare = make(chan *kafkaFlight, batchesInFlight+2) // with the one that is sent and the one that is awaited
 	options := []kgo.Opt{
-		kgo.MaxBufferedRecords(math.MaxInt32), kgo.ProducerLinger(0), // batches bound what is buffered, and none is to wait
+		kgo.MaxBufferedRecords(math.MaxInt32),    // the batches in flight bound what is buffered
+		kgo.ProducerLinger(5 * time.Millisecond), // as Kafka's own client: many small requests cost the brokers more than this wait
 		kgo.SeedBrokers(to.hosts...), kgo.ClientID("cdc"), kgo.DialTimeout(answerTimeout), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitioner)), kgo.ProducerBatchMaxBytesFn(b.limits.batchBytes),
