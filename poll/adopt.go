@@ -78,6 +78,9 @@ func (f *follower) adopt(next *shape) (err error) {
 	state.PrimaryKey = slices.Equal(next.look.table.Key, next.method.key)
 	state.Complete, state.Absent = rules.reconciles(), false
 	state.Reset, state.Version = "", next.look.version
+	if next.masks != nil {
+		state.Version = "" // its Look is no longer the catalog's own, and cannot stand for a reading
+	}
 	f.assemble(next)
 	if wanted != "" {
 		return f.wantCopy(wanted)

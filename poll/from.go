@@ -29,6 +29,9 @@ func (a *attempt) readFrom(ctx context.Context, v *review) (*start, error) {
 	if strings.EqualFold(strings.TrimSpace(text), "now") {
 		return &start{}, nil
 	}
+	if err := table.checkFrom(text); err != nil {
+		return nil, err
+	}
 	after, err := findPosition(ctx, table.rows, a.env.engine.traits().mixesKinds, text)
 	if after == nil {
 		return nil, err

@@ -67,7 +67,7 @@ func takeLandmarks(ctx context.Context, s *sender, head scan.Position) error {
 		state.addLandmark(s.shape, newest.Row(i), s.fingerprint(newest.Row(i)))
 	}
 	if newest.Len() > 0 {
-		state.Shown = rows.Event.Position(newest.Row(0))
+		state.Shown = s.shape.shownPosition(newest.Row(0))
 	}
 	return nil
 }

@@ -129,7 +129,7 @@ func (o *outbox) recordStates() error {
 		}
 		if !bytes.Equal(record, s.records[one]) {
 			s.records[one] = record
-			s.ledger.Book(one.Book).SetRecord(record)
+			s.ledger.Book(one.Book).SetRecord(s.key.Seal(record))
 		}
 	}
 	return nil

@@ -50,6 +50,9 @@ func (r *roster) review(ctx context.Context, found findings) (*review, error) {
 	}
 	v := &review{findings: found}
 	v.suspects = r.holdBackSuspects(found.looks)
+	if err := showToMasks(r.env.outbox.recorder.Masks(), r.in.settings, found.looks); err != nil {
+		return nil, err
+	}
 	for _, one := range found.looks {
 		r.chooser.refuseIfVanished(r.store.header.Guarded, one, r.options)
 	}
@@ -95,6 +98,9 @@ func (r *roster) prepare(ctx context.Context, e *entry, excluded []string) (*sha
 	}
 	next, err := openShape(ctx, r.env.session, e.look, m, r.env.rules.mirror)
 	if err != nil {
+		return nil, err
+	}
+	if err := next.useMasks(r.env.outbox.recorder.Masks()); err != nil {
 		return nil, err
 	}
 	return next, e.follower.vet(ctx, next, r.in)

@@ -38,7 +38,7 @@ type sender struct {
 }
 
 func newSender(shape *shape, state *state, memory *memory, outbox *outbox) *sender {
-	s := &sender{shape: shape, state: state, memory: memory, outbox: outbox, book: outbox.store.ledger.Book(state.Book), seeds: shape.columnSeeds()}
+	s := &sender{shape: shape, state: state, memory: memory, outbox: outbox, book: shape.concealed(outbox.store.ledger.Book(state.Book)), seeds: shape.columnSeeds()}
 	if state.Mirror != nil && len(state.Mirror.OldValues) > 0 && shape.identities != nil {
 		s.oldValues = make([][]byte, len(s.seeds))
 		for i, identity := range shape.identities {
@@ -56,8 +56,9 @@ func (s *sender) fingerprint(row scan.Row) uint64 {
 	const nullLength, longValue = 1<<32 - 1, 64 << 10
 	var running *xxhash.Digest // a long value is hashed where it lies, with the same result
 	digest := binary.LittleEndian.AppendUint64(s.digest[:0], s.state.Salt)
+	values := s.shape.masked(row)
 	for i, seed := range s.seeds {
-		value := &row[i]
+		value := &values[i]
 		hasOldValue := s.oldValues != nil && s.oldValues[i] != nil
 		switch {
 		case value.State != codec.Present && hasOldValue:
@@ -226,7 +227,7 @@ func (s *sender) add(event *codec.Event) error {
 
 // haveLookConfirmed has the next commit check that the table is still as its rows were read, where that matters; see confirmSent.
 func (s *sender) haveLookConfirmed() {
-	if next := s.outbox.commits + 1; s.noted != next && (s.state.Mirror != nil || s.shape.method.excluded != nil) {
+	if next := s.outbox.commits + 1; s.noted != next && (s.state.Mirror != nil || s.shape.method.excluded != nil || s.shape.rules != nil) {
 		s.noted = next
 		s.outbox.unconfirmed = append(s.outbox.unconfirmed, s.shape.look)
 	}

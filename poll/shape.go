@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/internal/catalog"
+	"cdc/internal/mask"
 	"cdc/internal/scan"
 	"cdc/internal/schema"
 	"cdc/internal/sqldb"
@@ -23,6 +24,11 @@ type shape struct {
 
 	softDelete int   // the index of that column in a row, or -1
 	identities []int // of each column of a row, in a mirror whose engine has them; else nil
+
+	// These are nil unless a column is masked.
+	masks  *mask.Set
+	rules  []mask.Rule // for each column of a row
+	masker *mask.Masker
 }
 
 // openShape prepares a table for reading. In a mirror, positions and fingerprints go by identities, so that they outlast a rename.
@@ -94,7 +100,7 @@ func (s *shape) keySpelling() string {
 		}
 		text += fmt.Sprintf(" %s:%d", s.columnLabel(term.Index, term.Name), kind)
 	}
-	return text
+	return text + s.keyMark()
 }
 
 // basis describes all that gives positions their meaning. Widening an integer does not change it.
@@ -110,11 +116,17 @@ func (s *shape) basis() string {
 	if s.softDelete >= 0 {
 		text += " deleted by " + s.columnLabel(s.softDelete, s.method.softDelete)
 	}
-	return text
+	return text + s.keyMark()
 }
 
-// signature changes with any column.
-func (s *shape) signature() uint64 { return xxhash.Sum64(fmt.Append(nil, s.rows.Event.Columns)) }
+// signature changes with any column or mask.
+func (s *shape) signature() uint64 {
+	text := fmt.Append(nil, s.rows.Event.Columns)
+	if s.rules != nil {
+		text = fmt.Append(text, s.rules)
+	}
+	return xxhash.Sum64(text)
+}
 
 // columnSeeds returns, for each column of a row, the number that stands for it in a fingerprint.
 func (s *shape) columnSeeds() []uint32 {
@@ -127,16 +139,12 @@ func (s *shape) columnSeeds() []uint32 {
 
 // asSent is the table as its events have it.
 func (s *shape) asSent() *catalog.Table {
-	whole := s.look.evidence
-	if whole == nil {
-		whole = catalog.Declared(s.look.table)
-	}
-	sent := whole.Narrow("", func(column schema.Column) bool { return !slices.Contains(s.method.excluded, column.Name) })
+	sent := s.look.declared().Narrow("", func(column schema.Column) bool { return !slices.Contains(s.method.excluded, column.Name) })
 	sent.Description.Key = s.method.key
 	for i, column := range s.rows.Event.Columns {
 		if described := &sent.Description.Columns[i]; described.TypeID != column.TypeID { // MariaDB's JSON, which its catalog calls text
 			described.TypeID, described.Base.TypeID = column.TypeID, column.BaseID
 		}
 	}
-	return sent
+	return sent.Masked(s.masks)
 }

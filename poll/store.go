@@ -11,6 +11,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/mask"
 	"cdc/internal/sqldb"
 	"cdc/journal"
 	"cdc/poll/internal/ledger"
@@ -26,6 +27,7 @@ type store struct {
 
 	path    string
 	many    bool
+	key     *mask.Key         // the states in the ledger are sealed with it; may be nil
 	line    []byte            // the journal's copy as of the last commit, without the ledger's changes
 	records map[*state][]byte // each state as the ledger has it
 	touched []*state          // those that may have changed since; the last may be changing still
@@ -33,7 +35,7 @@ type store struct {
 
 // loadStore takes up the last commit. What cannot be read is warned of and left out, so that its table is copied again.
 func loadStore(recorder *capture.Recorder, settings capture.Settings, rules policy) (*store, error) {
-	s := &store{path: filepath.Join(recorder.Capture.Path, "delivered.db"), many: rules.many, records: map[*state][]byte{}}
+	s := &store{path: filepath.Join(recorder.Capture.Path, "delivered.db"), many: rules.many, key: recorder.Masks().Key(), records: map[*state][]byte{}}
 	restart := recorder.Restart()
 	if restart == capture.First {
 		return s, nil
@@ -104,7 +106,11 @@ func (s *store) openLedger(changes []byte) (err error) {
 		return err
 	}
 	for _, record := range records {
-		one, err := decodeState(record)
+		var one *state
+		record, err := s.key.Unseal(record)
+		if err == nil {
+			one, err = decodeState(record)
+		}
 		if err != nil {
 			return fmt.Errorf("%w: a table's position: %w", ledger.ErrLost, err)
 		}

@@ -141,7 +141,7 @@ func (t *tail) takeNew(page *scan.Page) error {
 	for i := max(page.Len()-landmarksKept, 0); i < page.Len(); i++ {
 		state.addLandmark(t.shape, page.Row(i), t.sender.fingerprint(page.Row(i)))
 	}
-	state.Shown = rows.Event.Position(page.Last())
+	state.Shown = t.shape.shownPosition(page.Last())
 	return nil
 }
 

@@ -63,7 +63,7 @@ func captureFlags(options *run.Options) []cli.Flag {
 	request := &options.Request
 	return append([]cli.Flag{
 		dsnFlag(&request.DSN), driverFlag(&request.Driver), captureFlag(&request.Name), dirFlag(&request.Dir),
-		maxBacklogFlag(&request.Settings.MaxBacklog),
+		maskFlag(&request.Masks), maxBacklogFlag(&request.Settings.MaxBacklog),
 		switchFlag("capture-only", "fill the journal and print nothing; --consumer a,b names those it waits for", &options.CaptureOnly),
 	}, deliveryFlags(&options.Delivery)...)
 }

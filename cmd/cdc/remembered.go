@@ -48,7 +48,7 @@ func borrowForPeek(options *peek.Options, dir, name string) error {
 		return fault.New(fault.Usage, "-c names a slot, and so does --slot").Hint("give one of them")
 	case settings.Slot == "":
 		return fault.New(fault.Usage, "capture %s has no slot to look into", name).Hint("for what waits in its journal: %s", c.Command("status"))
-	case !options.Summary && len(settings.ExcludeColumns) > 0:
+	case !options.Summary && (len(settings.ExcludeColumns) > 0 || c.HasMasks()):
 		return fault.New(fault.Usage, "capture %s keeps values out of its output, and its slot has them all", name).
 			Hint("to count the changes without showing them: %s --summary", c.Command("peek")).
 			Hint("to see them with every value: --dsn and --slot %s in place of -c", settings.Slot)

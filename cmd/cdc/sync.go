@@ -47,6 +47,7 @@ remembers these flags, but no password, so later runs need only -c.
 			switchFlag("once", "bring the copy up to now, then exit", &options.Once),
 			&cli.StringSliceFlag{Name: "table", Usage: "copy only `TABLE`; repeat for more, or give '' for all"},
 			&cli.StringSliceFlag{Name: "exclude-column", Usage: "leave out `TABLE.COLUMN`; adds to those given before, unless '' lets them out"},
+			maskFlag(&request.Masks),
 			&cli.StringSliceFlag{Name: "map", Usage: "rename a table or a schema by `FROM=TO`, such as public.orders=sales or public=archive; repeat for more"},
 		}, slotFlags, []cli.Flag{
 			switchFlag("poll", "use SELECT alone, in place of the source's log", &polls),

@@ -78,6 +78,10 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	if err := fault.Join(r.CheckBinding(settings), r.CheckSource(binding)); err != nil || r.boundThisRun {
 		return err
 	}
+	masks, err := r.masks.Stored()
+	if err != nil {
+		return err
+	}
 	if !r.Exists() {
 		if err := journal.Create(vfs.Disk, r.Path); err != nil {
 			return err
@@ -91,6 +95,9 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	config := r.Config
 	config.Bound, config.Driver, config.DSN, config.Source, config.Settings = true, binding.Driver, binding.DSN, binding.Source, settings
 	config.Version = max(config.Version, settings.version())
+	if masks != nil && !r.Exists() {
+		config.Version, config.Masks = newestVersion, masks
+	}
 	if config.Command == Listen && settings.Slot == "" {
 		config.Version = newestVersion // the first release takes every listener for a slot's
 	}

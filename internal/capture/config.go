@@ -57,6 +57,7 @@ type Config struct {
 	DSN      string // without its password
 	Source   codec.Source
 	Settings Settings
+	Masks    json.RawMessage `json:",omitempty"` // the record of a mask.Set
 
 	NumberBase uint64 `json:",omitempty"` // is added to an event's count to make the number in its id
 	ResyncAt   uint64 `json:",omitempty"` // for cdc sync: the events before its last reset --resync, which its copy need not have

@@ -3,6 +3,7 @@ package capture
 import (
 	"errors"
 
+	"cdc/internal/mask"
 	"cdc/journal"
 )
 
@@ -15,6 +16,8 @@ type Covered struct {
 	Filter  string   // a condition in SQL that a row must meet; may be empty
 	Only    bool     // the tables that inherit from it have events of their own
 
+	Masked []string // columns that events carry masked; only cdc verify sets it, as it takes them out of Columns
+
 	SoftDelete string                 // the column that marks a row as deleted; may be empty
 	IsDeleted  func(text []byte) bool `json:"-"` // judges that column's text, which is nil for a null
 
@@ -24,6 +27,18 @@ type Covered struct {
 
 // SourceState returns the source's state as of its last commit, or nil. Any process may call it.
 func (c *Capture) SourceState() ([]byte, error) {
+	stored, err := c.storedState()
+	if err != nil || !mask.IsSealed(stored) {
+		return stored, err
+	}
+	masks, err := c.ReadMasks()
+	if err != nil {
+		return nil, err
+	}
+	return unsealState(masks, stored)
+}
+
+func (c *Capture) storedState() ([]byte, error) {
 	// A running source overwrites a state two commits later, which looks like damage. Real damage stays as the head does.
 	for {
 		head, err := c.Journal.Head()

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"cdc/codec"
+	"cdc/internal/mask"
 	"cdc/journal"
 )
 
@@ -32,6 +33,7 @@ type Recorder struct {
 	ready   func()
 	writer  *journal.Writer
 	builder *codec.Builder
+	masker  *mask.Masker
 	lsn     uint64 // all before it has been added
 	large   bool   // the open transaction may span frames
 	acked   int64  // where the backlog starts, as last read
@@ -77,6 +79,7 @@ func (r *Recorder) Bind(binding Binding, settings Settings) (err error) {
 		return err
 	}
 	r.builder = codec.NewBuilder(codec.Origin{Source: binding.Source, Publication: settings.Publication, CaptureUID: r.Capture.Config.UID})
+	r.masker = r.Masks().NewMasker(binding.Source.Type)
 	if r.Restart() == "" {
 		r.lsn = r.writer.Head().Position.LSN
 	}
@@ -108,11 +111,19 @@ func (r *Recorder) State() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.Capture.Journal.State(head)
+	stored, err := r.Capture.Journal.State(head)
+	if err != nil {
+		return nil, err
+	}
+	return unsealState(r.Masks(), stored)
 }
 
 // AddRow adds a polled or copied row, or a notice between transactions. It keeps nothing of the event but its Table.
 func (r *Recorder) AddRow(event *codec.Event) error {
+	event, err := r.masker.Mask(event)
+	if err != nil {
+		return err
+	}
 	number, err := r.number(event)
 	if err != nil {
 		return err
@@ -139,6 +150,10 @@ func (r *Recorder) Begin(tx codec.Transaction) { r.builder.Begin(tx) }
 
 // Add adds an event to the open transaction. Until Spool, it returns the transaction's size as stored.
 func (r *Recorder) Add(event *codec.Event) (int, error) {
+	event, err := r.masker.Mask(event)
+	if err != nil {
+		return 0, err
+	}
 	// Writing before the event, not after, leaves one for the frame that closes the transaction.
 	if _, size := r.builder.Len(); r.large && size >= frameSize {
 		payload, events := r.builder.TakePart()
@@ -205,7 +220,7 @@ func (r *Recorder) Commit(mark, state []byte) error {
 	if state == nil && head.End == r.writer.End() && head.Position == r.position() && bytes.Equal(head.Mark, mark) {
 		return nil
 	}
-	return r.writer.Commit(r.position(), mark, state)
+	return r.writer.Commit(r.position(), mark, r.Masks().Key().Seal(state))
 }
 
 // Full reports whether the backlog has reached its limit. The source then commits, and returns ErrBacklogFull.

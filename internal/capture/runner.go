@@ -15,6 +15,7 @@ import (
 	"github.com/goccy/go-json"
 
 	"cdc/internal/fault"
+	"cdc/internal/mask"
 	"cdc/internal/vfs"
 )
 
@@ -25,6 +26,7 @@ type Request struct {
 	Driver, DSN string                 // empty where not given
 	Settings    Settings               // the flags, with their defaults where not given
 	Given       func(flag string) bool // tells which were
+	Masks       []mask.Flag            // they add to those that the capture has
 	Consumers   []string               // made with the capture, or now if it exists
 	Plugin      *Plugin                // nil unless this run's output stands in for wal2json's
 }
@@ -39,6 +41,7 @@ type Runner struct {
 	*Capture
 	request      Request
 	settings     Settings
+	masks        *mask.Set
 	lock, alive  io.Closer
 	boundThisRun bool
 	firstRun     bool
@@ -106,6 +109,9 @@ func (r *Runner) load(ctx context.Context) (err error) {
 	}
 	if r.settings.To != "" && !r.settings.Mirror {
 		return fault.New(fault.Usage, "capture %s keeps a copy, which would go wrong without --mirror", r.Name).Hint("%s", r.Command("sync"))
+	}
+	if err := r.openMasks(); err != nil {
+		return err
 	}
 	r.report.Version, r.report.Pid, r.report.State, r.report.CaughtUp, r.report.Task = firstVersion, os.Getpid(), Reconnecting, false, nil
 	r.StoreReport()

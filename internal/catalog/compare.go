@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -235,23 +234,4 @@ func (c comparison) truncatedInStream(part *Part) bool {
 	return part.TruncatedBy != 0 && slices.ContainsFunc(c.truncates, func(truncate Truncate) bool {
 		return truncate.XID == part.TruncatedBy && (!truncate.Refilled || !c.now.Partitioned)
 	})
-}
-
-// neededTypes keeps the types that the columns name, and those that these name in turn.
-func neededTypes(types []schema.UserType, columns []schema.Column) (needed []schema.UserType) {
-	var named []string
-	for _, column := range columns {
-		named = append(named, column.Type)
-	}
-	for _, one := range slices.Backward(types) {
-		bare := strings.ReplaceAll(one.Schema+"."+one.Name, `"`, "")
-		if slices.ContainsFunc(named, func(spelt string) bool { return strings.HasPrefix(strings.ReplaceAll(spelt, `"`, ""), bare) }) {
-			needed, named = append(needed, one), append(named, one.Over)
-			for _, field := range one.Fields {
-				named = append(named, field.Type)
-			}
-		}
-	}
-	slices.Reverse(needed)
-	return needed
 }

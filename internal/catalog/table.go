@@ -64,7 +64,7 @@ func (t *Table) Narrow(scope string, keep func(schema.Column) bool) *Table {
 	if slices.ContainsFunc(described.Key, func(name string) bool { return described.Column(name) == nil }) {
 		described.Key = nil
 	}
-	described.Types = neededTypes(described.Types, described.Columns)
+	described.Types = schema.NeededTypes(described.Types, described.Columns)
 
 	// The value that an excluded column has in old rows is a value of that column, and must not reach the state.
 	narrow.Parts = slices.Clone(t.Parts)

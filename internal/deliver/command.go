@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
+	"cdc/internal/mask"
 	"cdc/internal/vfs"
 )
 
@@ -142,7 +145,9 @@ func (c *command) run(ctx context.Context, b *batch) error {
 	process.Stdout, process.Stderr, process.ExtraFiles = os.Stdout, os.Stderr, inheritedAs9(c.lock)
 	// In a mere group of its own, a command that prompts on the terminal would be stopped there for ever.
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	process.Env = append(os.Environ(), "CDC_DIR="+filepath.Dir(c.capture.Path), "CDC_CAPTURE="+c.capture.Name,
+	// With the key, a consumer could test its guesses at a hashed value.
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, mask.KeyVariable+"=") })
+	process.Env = append(inherited, "CDC_DIR="+filepath.Dir(c.capture.Path), "CDC_CAPTURE="+c.capture.Name,
 		"CDC_BATCH_ID="+b.heading.BatchID, "CDC_RECEIPT="+b.heading.Receipt,
 		"CDC_BATCH_TIME="+time.UnixMicro(b.cut.CutAt).UTC().Format(time.RFC3339))
 	input, err := process.StdinPipe()

@@ -21,7 +21,8 @@ type tableResult struct {
 
 	MissingTable   bool
 	MissingColumns []string
-	Error          *string // why it was not compared to its end
+	Masked         []string `json:",omitempty"` // the columns that were not compared
+	Error          *string  // why it was not compared to its end
 }
 
 func (r *tableResult) count(found finding) {

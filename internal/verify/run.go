@@ -84,6 +84,7 @@ func (r *run) compareAll(ctx context.Context) error {
 			r.disconnect()
 		}
 		state.isDone = true
+		result.Masked = table.Masked
 		result.Equal = err == nil && result.differences() == 0
 		r.results = append(r.results, result)
 		if errors.As(err, new(unreachable)) {
@@ -125,7 +126,7 @@ func (r *run) disconnect() {
 
 // chooseTables looks at what the capture sends now, and applies --table to it.
 func (r *run) chooseTables(ctx context.Context) error {
-	all, err := r.coverage(ctx, r.capture, r.ends.source)
+	all, err := r.unmaskedCoverage(ctx)
 	if err != nil {
 		return r.capture.Explain(err)
 	}

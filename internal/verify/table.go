@@ -110,7 +110,7 @@ func (r *run) compareRows(ctx context.Context, c *comparison) error {
 func (r *run) confirmShape(ctx context.Context, p *pair) error {
 	covered := p.covered
 	if r.follower.mayMove() { // else the copy has what was covered at the start
-		all, err := r.coverage(ctx, r.capture, r.ends.source)
+		all, err := r.unmaskedCoverage(ctx)
 		if err != nil {
 			return err
 		}

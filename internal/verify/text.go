@@ -152,6 +152,14 @@ func (o *textOutput) finish(tables []*tableResult) error {
 }
 
 func resultCell(table *tableResult) console.Cell {
+	cell := verdictCell(table)
+	if table.Masked != nil && table.Error == nil {
+		cell.Text += "; masked and not compared: " + strings.Join(table.Masked, ", ")
+	}
+	return cell
+}
+
+func verdictCell(table *tableResult) console.Cell {
 	switch {
 	case table.Error != nil:
 		return console.Cell{Text: "not compared", Style: console.Bad}

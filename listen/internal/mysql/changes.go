@@ -189,6 +189,9 @@ func (c *changes) Statement(statement *binlog.Statement) error {
 			return c.truncate(effect)
 		}
 	}
+	if err := followWithMasks(c.tables.recorder.Masks(), statement.Effects); err != nil {
+		return err
+	}
 	m := newMigration(c.tables, c.open.GTID, statement.Effects)
 	if err := m.prepare(c.ctx, c.router.catalog); err != nil {
 		return err

@@ -58,6 +58,9 @@ func (s *source) start(ctx context.Context, recorder *capture.Recorder) (_ *atte
 	if err := checkServer(ctx, e.server, filter.databases); err != nil {
 		return nil, err
 	}
+	if err := catalog.resolveMasks(ctx, recorder.Masks(), filter); err != nil {
+		return nil, err
+	}
 	settings.Snapshot = s.checkSnapshot(recorder, settings)
 	if err := e.open(ctx, settings.Snapshot, filter.databases); err != nil {
 		return nil, err

@@ -165,7 +165,7 @@ func (ts *tables) copyAgain(t *table, reason string) {
 
 // narrow returns the table's look without the excluded columns.
 func (ts *tables) narrow(t *table) *catalog.Table {
-	return t.Look.Narrow("", func(column schema.Column) bool { return !ts.filter.hides(t, column.Name) })
+	return t.Look.Narrow("", func(column schema.Column) bool { return !ts.filter.hides(t, column.Name) }).Masked(ts.recorder.Masks())
 }
 
 // announce follows a change of the table's look, with a schema event or a copy. fills are those of added columns, by identity.
@@ -180,7 +180,7 @@ func (ts *tables) announce(t *table, fills map[int]binlog.Fill) error {
 		return nil
 	}
 	change := compare(t.Sent, now, fills)
-	if !change.Reshaped {
+	if !change.Reshaped && t.Sent.Scope == now.Scope {
 		return nil
 	}
 	ts.reshaped()

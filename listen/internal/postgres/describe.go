@@ -52,6 +52,9 @@ func (d *describer) describe(ctx context.Context, described pgoutput.Relation, t
 	if !d.tables.Wants(id, shapeOf(described)) {
 		return pgoutput.Dropped(described), nil
 	}
+	if err := d.masks().Meet(string(id), nameOf(described)); err != nil {
+		return nil, err
+	}
 	if described.Part != 0 && !d.watch.HasPart(id, described.Part) {
 		d.watch.Doubt(id, "a partition came and went between two looks at the catalog")
 	}
@@ -91,7 +94,7 @@ func (d *describer) needsLook(id txn.ID, described pgoutput.Relation) bool {
 		return false
 	}
 	newPart := described.Part != 0 && !d.watch.HasPart(id, described.Part)
-	return d.state.Mirror || d.state.Tables[id] == nil || newPart || len(d.filter.Excluded(id)) > 0
+	return d.state.Mirror || d.state.Tables[id] == nil || newPart || len(d.filter.Excluded(id)) > 0 || d.masks().Concerns(string(id), nameOf(described))
 }
 
 // describeForMirror gives the table the name, the key and the columns of its last schema event.

@@ -152,6 +152,9 @@ func (l *lookout) takeIn(ctx context.Context, made *survey, occasion occasion) e
 	if err := l.slot.readFigures(ctx); err != nil { // a stop, or a step, lies at the WAL's end as it is after the look
 		return err
 	}
+	if err := made.showTo(l.slot.recorder.Masks()); err != nil {
+		return err
+	}
 	passing, sightings := l.applyFilter()
 	accepted, err := l.reviewer.review(made, passing, sightings, l.slot.walEnd(), occasion)
 	if accepted {
@@ -170,6 +173,7 @@ func (l *lookout) applyFilter() (passing []*surveyed, sightings []txn.Sighting) 
 			known = viewed{sent: table.sent}
 			if l.filter.Passes(table.candidate()) {
 				known.view = txn.NewView(table.id(), table.sent, l.filter)
+				known.view.Look = known.view.Look.Masked(l.slot.recorder.Masks())
 				known.view.KeyCut = table.keyCut || len(known.view.Look.Description.Key) < len(table.sent.Description.Key)
 			}
 		}

@@ -52,6 +52,9 @@ func (o *opening) withReset(err error) error {
 // checkTables sets up the filter, and checks what a copy will need.
 func (o *opening) checkTables(ctx context.Context) (err error) {
 	state := o.epoch.state
+	if err := o.survey.showTo(o.recorder.Masks()); err != nil {
+		return err
+	}
 	if o.filter, err = newFilter(o.recorder.Capture, o.settings, state, o.survey); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 )
 
@@ -11,12 +12,13 @@ var errBadEntry = errors.New("an entry fails its checksum")
 
 // Book is one table's part of a ledger: an entry for each key, the chunks of a copy, and a record that its owner may use for anything.
 type Book struct {
-	ledger *Ledger
-	number uint64
+	ledger    *Ledger
+	number    uint64
+	concealer Concealer // nil if keys are stored as they are
 }
 
 // Book returns the book of this number, which is empty until it is written to.
-func (l *Ledger) Book(number uint64) Book { return Book{l, number} }
+func (l *Ledger) Book(number uint64) Book { return Book{ledger: l, number: number} }
 
 func entriesBucket(book uint64) []byte { return bucketName("entries", book) }
 func chunksBucket(book uint64) []byte  { return bucketName("chunks", book) }
@@ -33,7 +35,7 @@ func numberKey(number uint64) []byte { return binary.BigEndian.AppendUint64(nil,
 
 // Get returns a key's entry, stored or not.
 func (b Book) Get(key []byte) (found Entry, known bool, err error) {
-	l := b.ledger
+	l, key := b.ledger, b.conceal(key)
 	sealed, isPending := l.pending[pendingKey{b.number, string(key)}]
 	err = l.view(func() error {
 		if entries := l.entriesOf(b.number); !isPending && entries != nil {
@@ -55,11 +57,12 @@ func (b Book) Get(key []byte) (found Entry, known bool, err error) {
 // Put sets a key's entry.
 func (b Book) Put(key []byte, e Entry) {
 	var room [40]byte
+	key = b.conceal(key)
 	b.setEntry(key, seal(e.append(room[:0]), 0, key))
 }
 
 // Remove forgets a key.
-func (b Book) Remove(key []byte) { b.setEntry(key, nil) }
+func (b Book) Remove(key []byte) { b.setEntry(b.conceal(key), nil) }
 
 func (b Book) setEntry(key, sealed []byte) {
 	l := b.ledger
@@ -80,11 +83,12 @@ func (b Book) Sweep(from []byte, limit int, visit func(key []byte, e Entry)) (ne
 		key, sealed := entries.Seek(from)
 		for ; key != nil && limit > 0; key, sealed = entries.Next() {
 			e, intact := decodeEntry(key, sealed)
-			if !intact {
+			revealed, ok := b.reveal(key)
+			if !intact || !ok {
 				return errBadEntry
 			}
 			if _, isPending := l.pending[pendingKey{b.number, string(key)}]; !isPending {
-				visit(key, e)
+				visit(revealed, e)
 			}
 			limit--
 		}
@@ -98,6 +102,10 @@ func (b Book) Sweep(from []byte, limit int, visit func(key []byte, e Entry)) (ne
 // AddChunk adds a chunk under a number above zero, and above those of the earlier ones.
 func (b Book) AddChunk(number int64, c Chunk) {
 	key := numberKey(uint64(number))
+	c.Through = slices.Clone(c.Through)
+	for i, text := range c.Through {
+		c.Through[i] = b.conceal(text)
+	}
 	b.ledger.change(b.number, changeChunk, key, seal(c.append(nil), 0, key))
 }
 
@@ -117,7 +125,11 @@ func (b Book) ChunkAfter(number int64) (c Chunk, found int64, err error) {
 			return nil
 		}
 		var intact bool
-		if c, intact = decodeChunk(key, sealed); !intact {
+		c, intact = decodeChunk(key, sealed)
+		for i := 0; intact && i < len(c.Through); i++ {
+			c.Through[i], intact = b.reveal(c.Through[i])
+		}
+		if !intact {
 			return errors.New("a chunk fails its checksum")
 		}
 		found = int64(binary.BigEndian.Uint64(key))
