@@ -77,7 +77,7 @@ func (s *session) apply(ctx context.Context, batch *destination.Batch, pace pace
 			return err
 		}
 	}
-	if err := s.applyEvents(ctx, batch.Events, pace); err != nil {
+	if err := s.applyEvents(ctx, withoutMessages(batch.Events), pace); err != nil {
 		return err
 	}
 	if batch.Span.Capture != "" {
@@ -86,6 +86,16 @@ func (s *session) apply(ctx context.Context, batch *destination.Batch, pace pace
 		}
 	}
 	return s.books.finish(ctx)
+}
+
+// withoutMessages leaves the batch as it is, for another attempt.
+func withoutMessages(events []destination.Event) []destination.Event {
+	for i := range events {
+		if events[i].Message != nil {
+			return slices.DeleteFunc(slices.Clone(events), func(e destination.Event) bool { return e.Message != nil })
+		}
+	}
+	return events
 }
 
 func (s *session) applyEvents(ctx context.Context, events []destination.Event, pace pace) error {

@@ -55,6 +55,9 @@ func (p *parser) detach(e *destination.Event) {
 	}
 	e.JSON, e.ID, e.Cursor = bytes.Clone(e.JSON), bytes.Clone(e.ID), bytes.Clone(e.Cursor)
 	size := int(unsafe.Sizeof(*e)) + len(e.JSON) + len(e.ID) + len(e.Cursor)
+	if e.Message != nil {
+		size += len(e.Message.Prefix) + len(e.Message.Content)
+	}
 	for _, row := range [...]*destination.Row{&e.KeyBefore, &e.KeyAfter, &e.Before, &e.After} {
 		row.Values = slices.Clone(row.Values)
 		for i := range row.Values {

@@ -148,6 +148,7 @@ func (p *parser) event(e *destination.Event) error {
 	start := p.pos
 	var sourceType, sourceID, database, schema, table, operation, commitTime, commitLSN, description []byte
 	var hasOrdinal bool
+	var message *codec.LogicalMessage
 	for more := p.open('{', '}'); more; more = p.more('}') {
 		switch string(p.name()) {
 		case "ContractVersion":
@@ -182,6 +183,8 @@ func (p *parser) event(e *destination.Event) error {
 			e.Snapshot = p.boolean()
 		case "Description":
 			description = p.raw()
+		case "Message":
+			message = p.message()
 		case "EventOrdinal":
 			if hasOrdinal = !p.null(); hasOrdinal {
 				e.Ordinal = p.number()
@@ -199,6 +202,9 @@ func (p *parser) event(e *destination.Event) error {
 	}
 	e.JSON = p.data[start:p.pos:p.pos]
 	e.Table = p.table(sourceType, sourceID, database, schema, table)
+	if string(operation) == codec.Message.String() {
+		return cmp.Or(finishMessage(e, message), p.place(e, commitTime, commitLSN))
+	}
 	e.FullBefore = e.FullBefore && e.Before.Exists()
 	e.Streamed = hasOrdinal || commitTime != nil
 	if e.Streamed && (!hasOrdinal || commitTime == nil || commitLSN == nil) {

@@ -59,6 +59,9 @@ func (c *Converter) Append(to *Buffer, change *codec.Change) error {
 	if place.Streamed {
 		e.Ordinal, e.CommitTime = change.Ordinal, place.Transaction.CommittedAt
 	}
+	if change.Message != nil {
+		e.Message, e.Streamed, e.Ordinal = new(*change.Message), false, 0
+	}
 	if place.Polled() {
 		e.Cursor = to.keep(change.AppendCursor(to.text))
 	}

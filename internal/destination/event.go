@@ -79,6 +79,9 @@ type Event struct {
 
 	// Description is set for a schema event. Unlike the rest of an event, it may be kept.
 	Description *schema.Description
+
+	// Message is set for a message, which has a Table without a name, and is never Streamed.
+	Message *codec.LogicalMessage
 }
 
 // Key is the key that the row has after the event, or else had before it.
@@ -104,6 +107,9 @@ func (e *Event) ChangesKey() bool {
 
 // String names the event, its table and its key, for a message.
 func (e *Event) String() string {
+	if e.Message != nil {
+		return fmt.Sprintf("event %s (message, prefix %.100q)", e.ID, e.Message.Prefix)
+	}
 	var name strings.Builder
 	fmt.Fprintf(&name, "event %s (%s, table %s", e.ID, e.Operation, e.Table)
 	separator := ", key "

@@ -52,6 +52,9 @@ type verbatim struct {
 }
 
 func (v verbatim) compose(dst []message, batch *destination.Batch, event *destination.Event) ([]message, error) {
+	if event.Message != nil {
+		return append(dst, v.composeLogical(batch, event)), nil
+	}
 	m := message{
 		event: event, subject: v.subjects.expand(batch.CaptureID, event.Table), value: event.JSON,
 		concernsEveryRow: event.Operation == codec.Truncate || event.Operation.IsNotice(),

@@ -29,12 +29,17 @@ type template struct {
 	expanded map[origin]string
 }
 
+// nameRule says which topics or subjects a broker takes, as a pattern and in words.
+func nameRule(kafka bool) (valid *regexp.Regexp, rule string) {
+	if kafka {
+		return validTopic, "letters, digits, dots, underscores and hyphens"
+	}
+	return validSubject, "words joined by dots, without spaces or wildcards"
+}
+
 func parseTemplate(text string, kafka bool) (*template, error) {
 	text = strings.TrimSpace(text)
-	valid, rule := validSubject, "words joined by dots, without spaces or wildcards"
-	if kafka {
-		valid, rule = validTopic, "letters, digits, dots, underscores and hyphens"
-	}
+	valid, rule := nameRule(kafka)
 	if !valid.MatchString(placeholder.ReplaceAllString(text, "x")) {
 		return nil, fault.New(fault.Usage, "%q is no template: want %s, and any of {capture}, {database}, {schema} and {table}", text, rule).
 			Hint("--subject '%s'", DefaultSubject)
@@ -45,13 +50,18 @@ func parseTemplate(text string, kafka bool) (*template, error) {
 func (t *template) expand(capture string, table *destination.Table) string {
 	subject, known := t.expanded[origin{capture, table}]
 	if !known {
-		names := map[string]string{"capture": capture, "database": table.Source.Database, "schema": table.Schema, "table": table.Name}
-		subject = placeholder.ReplaceAllStringFunc(t.text, func(field string) string {
-			return escapeName(names[strings.ToLower(strings.Trim(field, "{ }"))])
-		})
+		subject = t.fill(capture, table)
 		t.expanded[origin{capture, table}] = subject
 	}
 	return subject
+}
+
+// fill is expand for a table that is not met again.
+func (t *template) fill(capture string, table *destination.Table) string {
+	names := map[string]string{"capture": capture, "database": table.Source.Database, "schema": table.Schema, "table": table.Name}
+	return placeholder.ReplaceAllStringFunc(t.text, func(field string) string {
+		return escapeName(names[strings.ToLower(strings.Trim(field, "{ }"))])
+	})
 }
 
 // escapeName makes a name one word that every broker takes, and keeps different names different.
