@@ -165,6 +165,18 @@ func TestWal2jsonSaysWhatTheSourceWillNotSend(t *testing.T) {
 	wantText(t, run.Stdout, `"content":"wanted"`)
 }
 
+// A mirror drops the changes that follow a rewrite, since its next copy has their result.
+func TestWal2jsonNeverPassesOffAMirrorsCopyAsInserts(t *testing.T) {
+	s := shared(t, keyed, rows("t", 1, 2))
+	s.start("--mirror")
+	s.exec("ALTER TABLE t ALTER id TYPE bigint USING id + 10", "DELETE FROM t WHERE id = 11")
+	s.once("--format", "wal2json").Want(2, "cannot go with --mirror")
+	s.cdc.OK(s.again("--once", "--capture-only")...)
+	read := []string{"read", "-c", s.slot, "--once", "--auto-ack", "--format"}
+	equal(t, "the output", s.cdc.Run(append(read, "wal2json")...).Want(2, "a copy replaces table t", "stays pending").Stdout, "")
+	wantText(t, s.cdc.OK(append(read, "rows")...).Stdout, "copy-begin")
+}
+
 // A look at the pending batches in another format has cut them for good.
 func TestWal2jsonJoinsALargeTransactionThatAnotherFormatHasSplit(t *testing.T) {
 	s := inParts(t)
@@ -230,7 +242,7 @@ func TestWal2jsonWhereThePluginIsNoOracle(t *testing.T) {
 		`CREATE TABLE t (secret text DEFAULT 'hunter2', id int PRIMARY KEY, n numeric, b bool, m "My".mood)`, "INSERT INTO t VALUES ('s', 1, 'NaN', true, 'ok')")
 	flags := asWal2json("format-version=2|numeric-data-types-as-string|include-xids|include-timestamp")
 	const stamp = `"xid":0,"timestamp":"1970-01-01 00:00:00+00"`
-	equal(t, "the copy", s.start(append(flags, "--mirror", "--exclude-column", "t.secret")...).Stdout, `{"action":"B",`+stamp+"}\n"+
+	equal(t, "the copy", s.start(append(flags, "--snapshot", "--exclude-column", "t.secret")...).Stdout, `{"action":"B",`+stamp+"}\n"+
 		`{"action":"I",`+stamp+`,"schema":"public","table":"t","columns":[{"name":"id","type":"integer","value":"1"},{"name":"n","type":"numeric","value":"NaN"},`+
 		`{"name":"b","type":"boolean","value":true},{"name":"m","type":"\"My\".mood","value":"ok"}]}`+"\n"+`{"action":"C",`+stamp+"}\n")
 	equal(t, "the excluded default is stored", s.stored("hunter2"), false)

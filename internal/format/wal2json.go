@@ -21,6 +21,8 @@ type wal2json struct {
 	open  bool
 	place codec.Place // of the open transaction; copied rows that follow one another stand as one
 
+	failure error
+
 	last   *walTable
 	tables map[*codec.Table]*walTable
 }
@@ -65,6 +67,8 @@ func (*wal2json) Check(origin *codec.Origin, table *codec.Table) error {
 	return NeedDeclared(Wal2json, table)
 }
 
+func (w *wal2json) Err() error { return w.failure }
+
 func (w *wal2json) Open(dst []byte, _ codec.Heading) []byte {
 	w.open = false
 	return dst
@@ -83,6 +87,11 @@ func (w *wal2json) Append(dst []byte, change *codec.Change) []byte {
 		dst = w.Close(dst)
 	}
 	switch {
+	case change.Operation == codec.CopyBegin && w.table(change.Table).wanted:
+		// The copy stands for changes that the mirror has dropped, and a row that they deleted is told only by its absence.
+		w.failure = fault.New(fault.Usage, "--format wal2json has no way to say that a copy replaces table %s, as a capture with --mirror does here", change.Table.Name).
+			Hint("take those changes with --format batch or rows; for wal2json use a capture without --mirror")
+		return dst
 	case change.Operation.IsNotice():
 		return dst
 	case change.Message != nil && !change.Message.Transactional:

@@ -34,7 +34,7 @@ func (s *Source) Attempt(ctx context.Context, recorder *capture.Recorder) error 
 	if s.copied == nil {
 		s.copied = map[txn.ID]bool{}
 	}
-	if err := checkPrefixes(recorder); err != nil {
+	if err := checkForPlugin(recorder); err != nil {
 		return err
 	}
 	opening, err := newOpening(s, recorder)
