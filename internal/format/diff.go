@@ -60,6 +60,8 @@ func (d *diff) Append(dst []byte, change *codec.Change) []byte {
 		dst = appendValue(d.appendLabel(dst, change.Message.Prefix), &codec.Column{}, content, excerpt{length: longestKey})
 	case change.Latest() != nil:
 		dst = d.appendColumns(d.appendKey(dst, change), change)
+	case change.Operation == codec.Delete:
+		dst = d.appendRemark(dst, "(the server does not log which row)")
 	}
 	return append(dst, '\n')
 }
@@ -144,9 +146,13 @@ func (d *diff) appendColumns(dst []byte, change *codec.Change) []byte {
 		}
 	}
 	if len(dst) == start && change.Operation == codec.Update {
-		dst = d.end(append(d.begin(append(dst, gap...), console.Faint), "(no change)"...))
+		dst = d.appendRemark(dst, "(no change)")
 	}
 	return dst
+}
+
+func (d *diff) appendRemark(dst []byte, remark string) []byte {
+	return d.end(append(d.begin(append(dst, gap...), console.Faint), remark...))
 }
 
 func (d *diff) appendDifference(dst []byte, column *codec.Column, was, is codec.Value) []byte {

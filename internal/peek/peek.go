@@ -34,6 +34,7 @@ type Options struct {
 	MaxWAL       int64 // that the summary reads
 
 	CheckSource func(codec.Source) error // may be nil
+	Ready       func()                   // if not nil, it tells the user that the slot is made
 }
 
 // peeker is one run.
@@ -129,9 +130,12 @@ func (p *peeker) choosePublications(ctx context.Context) error {
 			err = pg.MissingPublication(name)
 		}
 	}
+	if len(p.options.Publications) == 0 { // a watch's own may go at any moment
+		all = slices.DeleteFunc(all, func(name string) bool { return strings.HasPrefix(name, WatchPrefix) })
+	}
 	if err == nil && len(all) == 0 {
 		err = fault.New(fault.Usage, "database %s has no publication, and peek needs one that is older than the WAL it is to read", p.server.Database).
-			Hint("for changes from now on: CREATE PUBLICATION peek FOR ALL TABLES WITH (publish = 'insert'); -- add update and delete if every table has a key")
+			Hint("for changes from now on: cdc watch")
 	}
 	if len(p.options.Publications) == 0 {
 		p.options.Publications = all

@@ -1,6 +1,7 @@
 package peek
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,8 +13,8 @@ import (
 	"cdc/internal/format"
 )
 
-// StallLimit is how long a source's log is held for a reader that has stopped reading.
-const StallLimit = 10 * time.Second
+// stallLimit is how long a source's log is held for a reader that has stopped reading.
+const stallLimit = 10 * time.Second
 
 var (
 	errStalled = errors.New("the output is not being read")
@@ -32,7 +33,8 @@ type Printer struct {
 	decoder codec.Decoder
 	reader  codec.Reader
 	lines   []byte
-	written chan error // the outcome of the write under way
+	writing bool       // a write of the lines is under way
+	written chan error // its outcome
 }
 
 // NewPrinter prints in the format diff or rows, and ends Run after limit events unless that is zero.
@@ -56,6 +58,7 @@ func (p *Printer) Run(ctx context.Context, stream func(context.Context) error) e
 		if errors.Is(err, errStalled) {
 			select {
 			case err = <-p.written:
+				p.writing = false
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
@@ -90,6 +93,9 @@ func (p *Printer) Add(ctx context.Context, tx codec.Transaction, event *codec.Ev
 
 // Flush prints what waits.
 func (p *Printer) Flush(ctx context.Context) error {
+	if p.writing {
+		return cmp.Or(ctx.Err(), errStalled)
+	}
 	payload, events := p.builder.Take()
 	frame, err := p.decoder.Decode(payload)
 	if events == 0 || err != nil {
@@ -99,16 +105,18 @@ func (p *Printer) Flush(ctx context.Context) error {
 	for change := range p.reader.Changes(frame, 0, events, 0) {
 		p.lines = p.format.Append(p.lines, change)
 	}
+	p.writing = true
 	go func() {
 		_, err := p.output.Write(p.lines)
 		p.written <- err
 	}()
 	select {
 	case err := <-p.written:
+		p.writing = false
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(StallLimit):
+	case <-time.After(stallLimit):
 		return errStalled
 	}
 }

@@ -40,7 +40,7 @@ func (p *rowPrinter) start(ctx context.Context, wire *pg.Wire) error {
 	copied := &pgoutput.SlotCopy{Wire: wire, Name: wire.TemporarySlotName("peek")}
 	var err error
 	if p.run.options.Slot == "" {
-		_, err = wire.Run(ctx, "SELECT pg_create_logical_replication_slot('"+copied.Name+"', 'pgoutput', true)", nil)
+		err = CreateSlot(ctx, p.run.session, wire, copied.Name, "pgoutput")
 	} else {
 		copied, err = pgoutput.CopySlot(ctx, wire, p.run.options.Slot, "peek", nil)
 	}
@@ -52,9 +52,11 @@ func (p *rowPrinter) start(ctx context.Context, wire *pg.Wire) error {
 		return err
 	}
 	if p.commitLSN != 0 && uint64(slot.ConfirmedLSN) > p.commitLSN {
-		console.Warn(fmt.Sprintf("the output was not read for %s, so peek let go of the WAL; changes before %s are missing", StallLimit, slot.ConfirmedLSN))
+		console.Warn(fmt.Sprintf("the output was not read for %s, so cdc let go of the WAL; changes before %s are missing", stallLimit, slot.ConfirmedLSN))
 	}
-	if p.run.options.Follow {
+	if ready := p.run.options.Ready; ready != nil {
+		ready()
+	} else if p.run.options.Follow {
 		console.Info("watching for changes")
 	}
 	return wire.StartReplication(ctx, copied.Name, p.commitLSN, p.run.options.Publications...)
