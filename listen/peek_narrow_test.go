@@ -46,5 +46,5 @@ func TestPeekAndInspectTakeACapture(t *testing.T) {
 
 	s.cdc.OK("listen", "-c", s.slot, "--once", "--exclude-column", "t.secret")
 	equal(t, "output", s.cdc.Run("peek", "-c", s.slot).Want(2, "--summary").Stdout, "")
-	wantText(t, s.cdc.OK("peek", "-c", s.slot, "--summary").Stdout, "1 events")
+	wantText(t, s.cdc.OK("peek", "-c", s.slot, "--summary").Stdout, "1 event in 1 transaction\n")
 }

@@ -60,7 +60,7 @@ func TestPeekReadsASlotThatAnotherProgramIsReading(t *testing.T) {
 	insert(1)
 	before := s.slotPositions()
 	wantText(t, s.peek().Want(0).Stdout, `"After":{"id":1}`)
-	wantText(t, s.peek("--summary").Want(0).Stdout, "1 events")
+	wantText(t, s.peek("--summary").Want(0).Stdout, "1 event in 1 transaction\n")
 	insert(2)
 	equal(t, "the slot and its reader", s.slotPositions(), before)
 	equal(t, "the reader runs", reader.Running(), true)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/rivo/uniseg"
 	"golang.org/x/term"
 )
@@ -90,6 +91,11 @@ func (p *Page) Count(count int64) string {
 		return humanize.Comma(count)
 	}
 	return strconv.FormatInt(count, 10)
+}
+
+// Counted writes a number of things with their noun: "1 event", "2 events".
+func (p *Page) Counted(count int64, noun string) string {
+	return p.Count(count) + " " + english.PluralWord(int(count), noun, "")
 }
 
 // Gap parts what follows from what came before, if anything did.

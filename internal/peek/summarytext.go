@@ -21,7 +21,7 @@ func (s *summary) print(output io.Writer, asJSON bool) error {
 	if s.UnreadWalBytes > 0 {
 		page.Prose(console.Caution, "  not read       ", page.Size(s.UnreadWalBytes)+", past --max-wal")
 	}
-	page.Prose(console.Plain, "  published      ", fmt.Sprintf("%s of rows: %s events in %s transactions", page.Size(s.Bytes), page.Count(s.Events), page.Count(s.Transactions)))
+	page.Prose(console.Plain, "  published      ", fmt.Sprintf("%s of rows: %s in %s", page.Size(s.Bytes), page.Counted(s.Events, "event"), page.Counted(s.Transactions, "transaction")))
 	page.Prose(console.Plain, "  not published  ", fmt.Sprintf("%s (%d%%): other tables, indexes, page images, vacuum", page.Size(s.UnpublishedWalBytes), 100*s.UnpublishedWalBytes/max(s.WalBytes, 1)))
 
 	var tables, transactions [][]console.Cell

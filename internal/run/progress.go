@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
@@ -58,7 +59,7 @@ func (p *progress) measure(task *capture.Task, now time.Time) (share float64, fi
 	if task.Done == 0 && task.Total == 0 {
 		return -1, console.Age(now.Sub(p.started))
 	}
-	share, parts := -1, []string{humanize.Comma(task.Done) + " rows"}
+	share, parts := -1, []string{humanize.Comma(task.Done) + " " + english.PluralWord(int(task.Done), "row", "")}
 	if task.InBytes {
 		parts[0] = console.Size(task.Done)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"cdc/internal/console"
 )
@@ -32,7 +33,7 @@ func showProgress(name string, rows *atomic.Int64, expected int64) (stop func())
 			if expected > 0 {
 				share = float64(done) / float64(expected)
 			}
-			bar.Draw("comparing "+name, share, humanize.Comma(done)+" rows")
+			bar.Draw("comparing "+name, share, humanize.Comma(done)+" "+english.PluralWord(int(done), "row", ""))
 		}
 	})
 	return func() {
