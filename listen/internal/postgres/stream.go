@@ -129,6 +129,9 @@ func (s *streamer) runChores() error {
 func (s *streamer) checkPace() error {
 	const busy = 100_000 // messages between two readings of the figures
 	wasBusy := s.reader.Messages-s.figuresCount > busy
+	if s.figuresCount != 0 && s.reader.Messages != s.figuresCount {
+		s.slot.noteProgress() // the journal shows none until a long transaction has ended
+	}
 	s.figuresCount = s.reader.Messages
 	if err := s.slot.checkPace(s.recording.ctx); err != nil {
 		return err
