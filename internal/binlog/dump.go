@@ -63,9 +63,12 @@ func (s *Server) askForLog(conn *client.Conn, from *Position, heartbeat time.Dur
 	if identity, _ := answer.GetString(0, 0); identity != s.identity {
 		return fault.Transient("two connections to one address reached different servers")
 	}
-	// A reader that is copying a table reads nothing for a while, and would be cut off after a minute.
-	settings := fmt.Sprintf("SET net_write_timeout = 86400, @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',"+
-		" @master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @mariadb_slave_capability = 4", heartbeat.Nanoseconds())
+	patience := 24 * time.Hour // a reader that is copying a table reads nothing for a while
+	if s.Impatient {
+		patience = time.Minute
+	}
+	settings := fmt.Sprintf("SET net_write_timeout = %[2]d, @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',"+
+		" @master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @mariadb_slave_capability = 4", heartbeat.Nanoseconds(), patience/time.Second)
 	if s.MariaDB && from != nil {
 		settings += ", @slave_gtid_strict_mode = 1, @slave_connect_state = '" + from.String() + "'"
 	}

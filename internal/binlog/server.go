@@ -17,6 +17,9 @@ type Server struct {
 	FoldsNames   bool // it ignores the letter case of tables' names
 	LogsCascades bool // MySQL can from 9.6
 
+	// Impatient has the server end a dump that is not read for a minute. Until then it cannot purge the file that it is sending.
+	Impatient bool
+
 	db       *sqldb.DB
 	settings map[string]string
 	id       uint32

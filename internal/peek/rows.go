@@ -63,7 +63,7 @@ func (p *rowPrinter) start(ctx context.Context, wire *pg.Wire) error {
 }
 
 func (p *rowPrinter) stream(ctx context.Context) error {
-	wire, err := p.run.session.OpenWire(ctx, true, p.run.relayWarning)
+	wire, err := OpenSender(ctx, p.run.session, p.run.relayWarning)
 	if err != nil {
 		return err
 	}

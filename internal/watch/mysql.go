@@ -56,6 +56,7 @@ func watchMySQL(ctx context.Context, output io.Writer, dsn sqldb.DSN, options Op
 	if m.server, err = binlog.ReadServer(ctx, m.db); err != nil {
 		return err
 	}
+	m.server.Impatient = true
 	source, err := m.db.Identity(ctx)
 	if err != nil {
 		return err

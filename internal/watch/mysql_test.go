@@ -3,7 +3,9 @@ package watch_test
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -53,6 +55,21 @@ func TestMySQLFollowsItsTablesAndSaysWhatItCannotShow(t *testing.T) {
 		far.want("delete " + elsewhere.Name + ".users id=1  plan: free")
 		all.Stop().Want(0, "a statement in place of the rows")
 	})
+}
+
+func TestMySQLKeepsNoLogForASuspendedProcess(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it waits a minute for the server")
+	t.Parallel()
+	const dumps = "SELECT count(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'"
+	cdc, db := cdctest.New(t), dbtest.NewBinlog(t, dbtest.MariaDB).Database(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, v text)")
+	w := start(t, cdc, db.DSN())
+	w.Signal(syscall.SIGSTOP)
+	db.Exec(t, "INSERT INTO t SELECT seq, repeat('v', 60000) FROM seq_1_to_700") // more than the sockets hold
+	awaitValue(t, db, dumps, "1")
+	time.Sleep(time.Minute)
+	awaitValue(t, db, dumps, "0")
+	w.Kill()
 }
 
 func TestMySQLLetsGoDuringAStallAndMissesNothing(t *testing.T) {

@@ -64,9 +64,10 @@ func watchPostgres(ctx context.Context, output io.Writer, dsn sqldb.DSN, options
 	if p.server, _, err = p.session.ReadState(ctx, ""); err != nil {
 		return err
 	}
-	if !p.server.InRecovery {
-		dropLeftovers(ctx, p.session)
+	if p.server.InRecovery {
+		return fault.New(fault.Usage, "the server is a standby, and watch needs the primary").Hint("name the primary in the DSN, or list both hosts")
 	}
+	dropLeftovers(ctx, p.session)
 	faults := p.server.Faults()
 	if full := p.server.NoFreeSlot(); full != nil {
 		faults = append(faults, fmt.Errorf("watch reads through a temporary slot, but %w", full))
@@ -114,7 +115,7 @@ func (p *postgres) start(ctx context.Context) error {
 }
 
 func (p *postgres) stream(ctx context.Context) error {
-	wire, err := p.session.OpenWire(ctx, true, nil)
+	wire, err := peek.OpenSender(ctx, p.session, nil)
 	if err != nil {
 		return err
 	}

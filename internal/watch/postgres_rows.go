@@ -91,13 +91,28 @@ func (m *rowMaker) addOldRow(event *codec.Event, t *table, shape *shape) {
 	}
 }
 
-// tellOfOldValues has no hint for a table with a generated column, whose updates PostgreSQL 18 could then refuse if it is published.
+// columnListQuery asks whether a publication sends only some columns of a table. PostgreSQL 14 has no such lists, nor their field.
+const columnListQuery = `
+SELECT EXISTS (SELECT FROM pg_catalog.pg_publication_rel r WHERE to_jsonb(r)->>'prattrs' IS NOT NULL
+	AND (prrelid = $1::oid OR prrelid IN (SELECT relid FROM pg_catalog.pg_partition_ancestors($1::oid))))`
+
+// tellOfOldValues has no hint where following it could make the table's updates fail. The server refuses them
+// if a publication leaves out part of the replica identity: by a column list or, from PostgreSQL 18, a generated column.
 func (m *rowMaker) tellOfOldValues(ctx context.Context, t *table) error {
-	err := m.out.Flush(ctx)
+	if err := m.out.Flush(ctx); err != nil {
+		return err
+	}
+	var listed bool
+	err := pg.Ask(ctx, func(ctx context.Context) error {
+		return m.tables.session.QueryRow(ctx, columnListQuery, t.oid).Scan(&listed)
+	})
+	if err != nil {
+		return err
+	}
 	var hints []string
-	if !slices.ContainsFunc(t.columns, func(c column) bool { return c.Generated != "" }) {
+	if !listed && !slices.ContainsFunc(t.columns, func(c column) bool { return c.Generated != "" }) {
 		hints = append(hints, "to see old → new: ALTER TABLE "+setup.QuoteVisibly(t.name.Schema, t.name.Table)+" REPLICA IDENTITY FULL;")
 	}
 	console.Info("the server logs no old values of "+t.name.String()+", so all new ones are shown", hints...)
-	return err
+	return nil
 }

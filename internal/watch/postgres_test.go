@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -73,6 +74,51 @@ func TestPostgresWritesNeverFailAndNothingStays(t *testing.T) {
 	}
 }
 
+// Under REPLICA IDENTITY FULL the server refuses the updates of a table of which only some columns are published.
+func TestPostgresGivesNoHintThatWouldMakeUpdatesFail(t *testing.T) {
+	t.Parallel()
+	server := dbtest.SharedPostgres(t)
+	cdc, db := cdctest.New(t), server.Database(t)
+	db.Exec(t, "CREATE TABLE computed (id int PRIMARY KEY, v int, g int GENERATED ALWAYS AS (v) STORED)", "CREATE TABLE listed (id int PRIMARY KEY, v int)",
+		"CREATE TABLE parts (id int PRIMARY KEY, v int) PARTITION BY LIST (id)", "CREATE TABLE part PARTITION OF parts DEFAULT")
+	tables := []string{"computed"}
+	if server.Version() >= 15 {
+		db.Exec(t, "CREATE PUBLICATION p FOR TABLE listed (id), parts (id) WITH (publish_via_partition_root)")
+		tables = append(tables, "listed", "part")
+	}
+	for _, table := range tables {
+		w := start(t, cdc, db.DSN(), "--format", "diff", "--verbose")
+		db.Exec(t, "INSERT INTO "+table+" VALUES (1, 1)", "UPDATE "+table+" SET v = 2")
+		cdctest.Eventually(t, "it tells of old values", func() bool { return strings.Contains(w.Stderr(), "no old values of public."+table) })
+		cdctest.WantNone(t, w.Stop().Want(0).Stderr, "REPLICA IDENTITY")
+	}
+}
+
+func TestPostgresKeepsNoWALForASuspendedProcess(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it waits a minute for the server")
+	t.Parallel()
+	cdc, db := cdctest.New(t), dbtest.NewPostgres(t, "wal_sender_timeout=0").Database(t)
+	db.Exec(t, "CREATE PUBLICATION p")
+	streaming, peeking := start(t, cdc, db.DSN()), cdc.Start("peek", "--dsn", db.DSN(), "--follow")
+	awaitValue(t, db, "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'", "2")
+	open := db.Session(t)
+	open("BEGIN", "SELECT pg_current_xact_id()")
+	starting := cdc.Start("watch", "--dsn", db.DSN())
+	awaitValue(t, db, ownSlots, "3")
+
+	suspended := []*cdctest.Process{streaming.Process, peeking, starting}
+	for _, process := range suspended {
+		process.Signal(syscall.SIGSTOP)
+	}
+	open("COMMIT")
+	time.Sleep(time.Minute)
+	awaitValue(t, db, ownSlots, "0")
+	for _, process := range suspended {
+		process.Signal(syscall.SIGCONT)
+		process.Wait().Want(1)
+	}
+}
+
 func TestPostgresTablesAndTerminals(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
@@ -120,6 +166,10 @@ func TestPostgresOnAServerOfItsOwn(t *testing.T) {
 	open("BEGIN", "SELECT pg_current_xact_id()")
 	w := watcher{cdc.Start("watch", "--dsn", db.DSN(), "--format", "diff"), t}
 	cdctest.Eventually(t, "it says what it waits for", func() bool { return strings.Contains(w.Stderr(), "the oldest: pid ") })
+	killed := cdc.Start("watch", "--dsn", db.DSN())
+	awaitValue(t, db, ownSlots, "2")
+	killed.Kill()
+	awaitValue(t, db, ownSlots, "1")
 	open("COMMIT")
 	cdctest.Eventually(t, "it is ready", func() bool { return strings.Contains(w.Stderr(), "watching") })
 	db.Exec(t, `INSERT INTO U&"caf\00e9" VALUES (chr(252))`)
