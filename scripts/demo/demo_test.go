@@ -19,6 +19,15 @@ func TestTheSyncTourShowsACopyThatFollowsMigrations(t *testing.T) {
 	}
 }
 
+func TestTheWatchTourShowsWhatChanged(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	if err := watchTour(&stage{out: &out, dir: t.TempDir(), binary: cdctest.Binary(t)}); err != nil {
+		t.Error(err)
+	}
+	cdctest.WantAll(t, out.String(), "insert public.visits  page: /signup", "update public.users id=7  plan: free → paid", "there is no capture")
+}
+
 func TestToursShowACopyAChangeAndAReplay(t *testing.T) {
 	shown := regexp.MustCompile(`(?s)"name":"teapot".*"price":19\.9.*cdc: error:.*"Value":"mug".*\$ cdc ack.*wc -l\n *0\n\$ cdc status\n.*products`)
 	for name, tour := range map[string]func(*stage) error{"poll": pollTour, "listen": listenTour} {

@@ -1,7 +1,8 @@
 // Command demo drives the real cdc in a temporary folder, and shows each command as a user would type it.
 //
 //	go run ./scripts/demo          poll a SQLite table; needs nothing but Go
-//	go run ./scripts/demo listen   stream from a throwaway PostgreSQL
+//	go run ./scripts/demo watch    see what is changing in a throwaway PostgreSQL
+//	go run ./scripts/demo listen   stream from one
 //	go run ./scripts/demo sync     keep a copy of it through migrations
 package main
 
@@ -28,12 +29,14 @@ func run(args []string) error {
 	tour := pollTour
 	switch fmt.Sprint(args) {
 	case "[]", "[poll]":
+	case "[watch]":
+		tour = watchTour
 	case "[listen]":
 		tour = listenTour
 	case "[sync]":
 		tour = syncTour
 	default:
-		return errors.New("usage: go run ./scripts/demo [poll|listen|sync]")
+		return errors.New("usage: go run ./scripts/demo [poll|watch|listen|sync]")
 	}
 	dir, err := os.MkdirTemp("", "cdc-demo-")
 	if err != nil {
