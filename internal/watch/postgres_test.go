@@ -119,6 +119,15 @@ func TestPostgresKeepsNoWALForASuspendedProcess(t *testing.T) {
 	}
 }
 
+func TestPostgresRefusesAStandby(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it starts two servers")
+	t.Parallel()
+	standby, err := dbtest.NewPostgres(t).StartStandby()
+	dbtest.Must(t, err)
+	defer standby.Close()
+	cdctest.New(t).Run("watch", "--dsn", standby.Admin.DSN()).Want(2, "needs the primary")
+}
+
 func TestPostgresTablesAndTerminals(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
