@@ -12,11 +12,6 @@ import (
 	"cdc/internal/fault"
 )
 
-// registered are the commands that add themselves, each from the init of its own file.
-var registered []func() *cli.Command
-
-func register(newCommand func() *cli.Command) { registered = append(registered, newCommand) }
-
 func newApp() *cli.App {
 	cli.HelpPrinter = printHelp
 	app := &cli.App{
@@ -40,13 +35,10 @@ again and again until they are acknowledged.
 		forJob("SEE WHAT IS CHANGING", inspectCommand(), peekCommand()),
 		forJob("KEEP A COPY", syncCommand(), verifyCommand(), snapshotCommand()),
 		forJob("FEED A PROGRAM", listenCommand(), pollCommand(), readCommand(), ackCommand()),
-		forJob("FEED ANOTHER SYSTEM", applyCommand(), publishCommand()),
+		forJob("FEED ANOTHER SYSTEM", applyCommand(), publishCommand(), exportCommand()),
 		forJob("LOOK AFTER CAPTURES", statusCommand(), resetCommand(), dropCommand()),
 		forJob("LEARN MORE", manualCommand()),
 	)
-	for _, newCommand := range registered {
-		app.Commands = append(app.Commands, newCommand())
-	}
 	for _, command := range app.Commands {
 		command.Flags = append(command.Flags, logFlags()...)
 		command.OnUsageError = usageError

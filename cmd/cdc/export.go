@@ -12,8 +12,6 @@ import (
 	"cdc/internal/fault"
 )
 
-func init() { register(exportCommand) }
-
 func exportCommand() *cli.Command {
 	var options export.Options
 	var views bool

@@ -17,7 +17,7 @@ func Query(sql string) (rows [][]string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(duckdb, "-init", os.DevNull, "-bail", "-batch", "-ascii", "-noheader", "-nullvalue", dbtest.Null)
+	cmd := exec.Command(duckdb, "-init", os.DevNull, "-bail", "-batch", "-list", "-separator", "\x1f", "-newline", "\x1e", "-noheader", "-nullvalue", dbtest.Null)
 	cmd.Stdin = strings.NewReader("SET autoinstall_known_extensions = false; SET autoload_known_extensions = false; SET threads = 1;\n" + sql + ";\n")
 	out, err := run(cmd)
 	for record := range strings.FieldsFuncSeq(out, func(char rune) bool { return char == '\x1e' }) {
