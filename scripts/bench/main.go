@@ -46,6 +46,7 @@ var defaults = []benchmark{
 	{"verify", "verify", (*bench).verify},
 	{"binlog", "listen: MySQL and MariaDB", (*bench).binlog},
 	{"publish", "listen | publish | ack", (*bench).publish},
+	{"export", "listen | export | ack", (*bench).export},
 }
 
 var onRequest = []benchmark{
