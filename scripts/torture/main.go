@@ -54,6 +54,8 @@ type scenario struct {
 	snapshot bool
 	// sync keeps a copy through migrations, in a destination that the seed picks.
 	sync bool
+	// lake makes that destination Parquet files, which are read with what scripts/test --install fetches.
+	lake bool
 }
 
 func scenarios() []scenario {
@@ -66,6 +68,9 @@ func scenarios() []scenario {
 	}
 	for _, engine := range dbtest.Engines() {
 		all = append(all, scenario{name: "sync-" + string(engine), engine: engine, listen: engine != dbtest.SQLite, snapshot: true, sync: true})
+	}
+	for _, engine := range dbtest.Engines() {
+		all = append(all, scenario{name: "lake-" + string(engine), engine: engine, listen: engine != dbtest.SQLite, snapshot: true, sync: true, lake: true})
 	}
 	for _, engine := range dbtest.MySQLEngines() {
 		all = append(all,

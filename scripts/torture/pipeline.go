@@ -34,6 +34,7 @@ cat; echo -`
 type pipeline struct {
 	trial   *trial
 	capture []string
+	env     []string // beyond what every command gets
 
 	cdc, cat, ack atomic.Pointer[process]
 	// received is the last batch that came through a pipe, and so needs cdc ack.
@@ -182,7 +183,7 @@ func (p *pipeline) excuseFailedWrite(cdc *process) {
 
 func (p *pipeline) start(cmd *exec.Cmd) (*process, error) {
 	cmd.Dir = p.trial.dir
-	cmd.Env = append(cdctest.Environ(p.trial.binary, p.trial.dir), "CDC_DIR="+p.trial.captures)
+	cmd.Env = slices.Concat(cdctest.Environ(p.trial.binary, p.trial.dir), []string{"CDC_DIR=" + p.trial.captures}, p.env)
 	return startProcess(cmd, p.diskFaults.Load())
 }
 

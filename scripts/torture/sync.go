@@ -22,20 +22,14 @@ import (
 
 // syncedCopy is the database that cdc sync keeps, while the source is written to and migrated.
 type syncedCopy struct {
-	trial    *trial
-	engine   dbtest.Engine
-	db       *dbtest.Database
-	server   server // nil for SQLite, like proxy
-	proxy    *dbtest.Proxy
-	args     []string
-	migrator *migrator
+	mirrored
+	engine dbtest.Engine
+	db     *dbtest.Database
+	server server // nil for SQLite, like proxy
+	proxy  *dbtest.Proxy
+	args   []string
 	// outages is odd while the destination is away.
 	outages atomic.Int64
-}
-
-func newSyncedCopy(t *trial) *syncedCopy {
-	engines := dbtest.Engines()
-	return &syncedCopy{trial: t, engine: engines[t.seed%uint64(len(engines))], migrator: &migrator{trial: t}}
 }
 
 func (c *syncedCopy) prepare() (err error) {
@@ -99,16 +93,26 @@ func (c *syncedCopy) runSync(ctx context.Context, reconcile string, flags ...str
 
 // keepReading plays a user of the copy, who must never see a table shrink because it is being copied again.
 func (c *syncedCopy) keepReading(ctx context.Context) error {
-	most := 0
+	var counts itemCounts
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		count, err := c.db.QueryValue("SELECT count(*) FROM items")
 		if err != nil {
 			continue // the destination is away, or the table is yet to be made
 		}
 		rows, _ := strconv.Atoi(count)
-		if most = max(most, rows); most > snapshotKeys/2*9/10 && rows < most/2 {
-			return fmt.Errorf("a reader found %d rows in the copy of items, which had %d", rows, most)
+		if err := counts.note(rows); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// itemCounts follows how many rows a reader finds in the copy of items.
+type itemCounts struct{ most int }
+
+func (c *itemCounts) note(rows int) error {
+	if c.most = max(c.most, rows); c.most > snapshotKeys/2*9/10 && rows < c.most/2 {
+		return fmt.Errorf("a reader found %d rows in the copy of items, which had %d", rows, c.most)
 	}
 	return nil
 }
@@ -151,39 +155,6 @@ func (c *syncedCopy) outage(cause func() error) func(context.Context, *rand.Rand
 		defer c.outages.Add(1)
 		return cause()
 	}
-}
-
-// askForCopy waits for the capture to exist, which a row in the copy proves.
-func (c *syncedCopy) askForCopy(ctx context.Context, random *rand.Rand) error {
-	if !await(ctx, func() bool { return c.progress() != "" }) {
-		return nil
-	}
-	tables := []string{"items", "items"}
-	if c.trial.listen {
-		tables = append(tables, "history")
-	}
-	_, err := c.cdc(0, "snapshot", "-c", "c", "--table", pick(random, tables...))
-	return err
-}
-
-// cdc runs a command that no fault is aimed at, and returns its output.
-func (c *syncedCopy) cdc(wantStatus int, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
-	var output strings.Builder
-	cmd := exec.Command(c.trial.binary, args...)
-	cmd.Stdout = &output
-	cdc, err := c.trial.pipeline.start(cmd)
-	if err != nil {
-		return "", err
-	}
-	defer context.AfterFunc(ctx, cdc.kill)()
-	<-cdc.exited
-	c.trial.logf("%q: %v\n%s", args, cmd.ProcessState, &cdc.stderr)
-	if status := cdctest.ExitStatus(cmd.ProcessState); status != wantStatus {
-		return "", fmt.Errorf("cdc %s exited %d, want %d: %.1000s%.1000s", args[0], status, wantStatus, &cdc.stderr, &output)
-	}
-	return output.String(), nil
 }
 
 func (c *syncedCopy) compare() error {
