@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/minio/minio-go/v7"
@@ -22,6 +23,7 @@ const s3Key, s3Secret = "writer", "writer-secret"
 type S3 struct {
 	server
 	arguments []string
+	sockets   []string // that it makes in /tmp, whatever it is told
 	client    *minio.Client
 }
 
@@ -55,6 +57,9 @@ func StartS3() (_ *S3, err error) {
 			return nil, err
 		}
 		s.arguments = append(s.arguments, fmt.Sprintf("-%s=%d", flag, port))
+		if service, isRPC := strings.CutSuffix(flag, ".port.grpc"); isRPC {
+			s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", service, port))
+		}
 	}
 	if s.client, err = minio.New(s.Addr(), &minio.Options{Creds: credentials.NewStaticV4(s3Key, s3Secret, ""), Region: "us-east-1", MaxRetries: 1}); err != nil {
 		return nil, err
@@ -74,7 +79,12 @@ func (s *S3) Start() error {
 }
 
 // Close ends the server and removes its files.
-func (s *S3) Close() { s.remove(syscall.SIGKILL) }
+func (s *S3) Close() {
+	s.remove(syscall.SIGKILL)
+	for _, socket := range s.sockets {
+		_ = os.Remove(socket)
+	}
+}
 
 // Environ leads a client to the server at addr, which is its own or a proxy's, and to no other.
 func (s *S3) Environ(addr string) []string {
