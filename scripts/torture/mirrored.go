@@ -17,7 +17,7 @@ type mirrored struct {
 	migrator *migrator
 }
 
-func newSyncedCopy(t *trial) receiver {
+func newCopy(t *trial) receiver {
 	m, engines := mirrored{t, &migrator{trial: t}}, dbtest.Engines()
 	if t.lake {
 		return &exportedLake{mirrored: m, inBucket: t.seed&1 > 0, piped: t.seed&2 > 0 && t.listen, delta: t.seed&4 > 0}

@@ -104,7 +104,7 @@ func (t *trial) run(ctx context.Context, faults int) (err error) {
 	t.pipeline = &pipeline{trial: t}
 	t.receiver = consumer{t}
 	if t.sync {
-		t.receiver = newSyncedCopy(t)
+		t.receiver = newCopy(t)
 	}
 	defer t.receiver.close()
 	if err := t.receiver.prepare(); err != nil {
