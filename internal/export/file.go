@@ -73,7 +73,7 @@ func (f *file) writeGroup(to store.Store) error {
 		return err
 	}
 	f.written += f.rows.Len()
-	f.rows = datafile.Rows{}
+	f.rows.DropFrom(datafile.Mark{})
 	return nil
 }
 
@@ -87,7 +87,7 @@ func (f *file) encode(to store.Store) error {
 	if err := f.writer.Close(); err != nil {
 		return err
 	}
-	f.writer, f.phase = nil, encoded
+	f.writer, f.rows, f.phase = nil, datafile.Rows{}, encoded
 	return nil
 }
 

@@ -9,14 +9,15 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/destination"
+	"cdc/internal/export/internal/datafile"
 	"cdc/internal/export/internal/store"
 	"cdc/internal/fault"
 )
 
 // These bound memory, whatever the number of tables. Past either of the last two, a commit is due.
 const (
-	groupBytes   = 16 << 20 // of one file's rows, which then leave memory as a row group
-	mostWaiting  = 64 << 20 // of all files' rows
+	groupBytes   = 8 << 20  // of one file's rows, which then leave memory as a row group
+	mostWaiting  = 48 << 20 // of all files' rows
 	mostWriters  = 8
 	largestFile  = 4 << 30 // S3 takes 5 GiB in one request
 	firstRollAge = 5 * time.Second
@@ -197,6 +198,9 @@ func (l *Lake) spill(f *file) error {
 	l.waiting -= f.rows.Size()
 	if err := f.writeGroup(l.store); err != nil {
 		return err
+	}
+	if l.writers > 1 { // only the first keeps its memory for the next group, since nothing counts that
+		f.rows = datafile.Rows{}
 	}
 	l.hasFullFile = l.hasFullFile || f.writer.Size() >= l.options.RollSize
 	return nil

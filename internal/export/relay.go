@@ -15,7 +15,7 @@ import (
 )
 
 // heapLimit makes the collector work harder before the heap doubles. It is soft: a huge value still passes.
-const heapLimit = 160 << 20
+const heapLimit = 120 << 20
 
 // Run is cdc export: it stores the batches of input, and prints their receipts as they are committed.
 func Run(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, options Options) error {
