@@ -10,8 +10,6 @@ import (
 	"cdc/internal/watch"
 )
 
-func init() { register(watchCommand) }
-
 func watchCommand() *cli.Command {
 	var options watch.Options
 	var form string
