@@ -60,8 +60,8 @@ func (b *bench) syncBacklog() {
 	reportMemory("peak memory", summarize(ours).peak, pipeMemory)
 }
 
-// watch measures what it costs to look at the catalog. No flag turns that off, so the peer is the release, which has no such watch.
-func (b *bench) watch() {
+// catalogLooks measures what it costs to look at the catalog. No flag turns that off, so the peer is the release, which takes no looks.
+func (b *bench) catalogLooks() {
 	s, rows := b.loaded(b.bulkLoad()), b.bulkLoad().rows()
 	today := b.binary
 	store := func(binary string) trial {
