@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"cdc/codec"
@@ -15,6 +16,7 @@ type content struct {
 	charsets *charsets
 
 	maps     map[uint64]*TableMap // by the number that the server has for a table just now
+	opened   uint64               // where the transaction starts in its file
 	rows     Rows
 	inflater inflater
 	inflated []byte
@@ -76,7 +78,7 @@ func (c *content) deliverRows(h Handler, e event, operation codec.Operation) (er
 	const noForeignKeyChecks = 2
 	in, rows := e.body(), &c.rows
 	rows.Map, rows.Operation = c.maps[in.little(6)], operation
-	rows.Cascades = in.little(2)&noForeignKeyChecks == 0
+	rows.Offset, rows.Cascades = c.offsetOf(e), in.little(2)&noForeignKeyChecks == 0
 	if kind := e.kind(); kind >= insertEvent && kind <= partialUpdateEvent {
 		in.take(int(in.little(2)) - 2)
 	}
@@ -100,6 +102,9 @@ func (c *content) deliverRows(h Handler, e event, operation codec.Operation) (er
 	return h.Rows(rows)
 }
 
+// offsetOf falls back on the transaction's start for an event that does not say where it is, such as a compressed one.
+func (c *content) offsetOf(e event) uint64 { return cmp.Or(e.start(), c.opened) }
+
 func allSet(bitmap []byte, bits int) bool {
 	for i := range min(bits, 8*len(bitmap)) {
 		if !bitAt(bitmap, i) {
@@ -122,11 +127,13 @@ type query struct {
 	text     []byte
 	database []byte
 	settings []byte
+	thread   uint32
 }
 
 func (c *content) parseQuery(e event) (q query, err error) {
 	in := e.body()
-	in.take(4 + 4) // the session, and how long it took
+	q.thread = uint32(in.little(4))
+	in.take(4) // how long it took
 	databaseSize := int(in.byte())
 	in.take(2)
 	settingsSize := int(in.little(2))
@@ -177,5 +184,7 @@ func (c *content) deliverStatement(h Handler, e event) error {
 			return err
 		}
 	}
-	return h.Statement(parseStatement(string(q.text), string(q.database), sqlMode, c.fold))
+	statement := parseStatement(string(q.text), string(q.database), sqlMode, c.fold)
+	statement.Offset = c.offsetOf(e)
+	return h.Statement(statement)
 }

@@ -64,6 +64,14 @@ func (e event) size() int       { return int(binary.LittleEndian.Uint32(e[9:])) 
 func (e event) end() uint32     { return binary.LittleEndian.Uint32(e[13:]) }
 func (e event) body() cursor    { return cursor{rest: e[headerSize:]} }
 
+// start is zero if the header does not give the event's place.
+func (e event) start() uint64 {
+	if e.end() == 0 {
+		return 0
+	}
+	return uint64(e.end() - uint32(e.size()))
+}
+
 func (e event) ignorable() bool { return carriesNoChange[e.kind()] || e[17]&ignorableFlag != 0 }
 
 // events gives the events of a dump, checked and with compressed transactions unpacked.

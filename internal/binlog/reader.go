@@ -15,6 +15,9 @@ type Transaction struct {
 	GTID     GTID
 	Time     int64  // of its commit, in Unix microseconds; whole seconds on MariaDB
 	Sequence uint64 // one less than the mark's Sequence after it
+
+	File           string // of the log that holds it
+	Server, Thread uint32 // that made it; MariaDB does not log the thread
 }
 
 // Handler takes committed transactions. What it is given is valid until it returns.
@@ -148,6 +151,8 @@ func (r *Reader) open(e event) error {
 	r.group.count(e)
 	r.heard = true
 	r.place.advance(r.log.file, e)
+	r.group.File, r.group.Server = r.log.file, e.server()
+	r.content.opened = e.start()
 	r.content.forgetOldMaps()
 	return nil
 }
@@ -170,7 +175,7 @@ func (r *Reader) query(ctx context.Context, h Handler, e event) error {
 	after := func(prefix string) (rest []byte, found bool) { return bytes.CutPrefix(q.text, []byte(prefix)) }
 	switch string(q.text) {
 	case "BEGIN":
-		g.begun = true
+		g.begun, g.Thread = true, q.thread
 		return nil
 	case "COMMIT":
 		return r.commit(h)

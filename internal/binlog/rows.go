@@ -10,7 +10,8 @@ import (
 type Rows struct {
 	Map       *TableMap
 	Operation codec.Operation
-	Cascades  bool // the session had foreign keys switched on
+	Cascades  bool   // the session had foreign keys switched on
+	Offset    uint64 // of the event in its file
 
 	in      cursor
 	width   int

@@ -11,6 +11,7 @@ import (
 type Statement struct {
 	Effects []Effect // in the order in which they happen
 	Writes  bool     // it may have changed rows, which the log then lacks
+	Offset  uint64   // of the event in its file
 
 	database string // the session's
 	start    tokens

@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -130,6 +131,23 @@ func (c *Column) settleBytes(declared *schema.Column) {
 	case c.kind == varcharType && name != "vector": // MariaDB logs a vector as a VARBINARY
 		c.Type = fmt.Sprintf("varbinary(%d)", c.length)
 	}
+}
+
+// BaseType is Type without its modifiers. It tells geometry from other bytes, but not one shape from another.
+func (c *Column) BaseType() string {
+	if c.kind == geometryType {
+		return "geometry"
+	}
+	name, _, _ := strings.Cut(strings.TrimSuffix(c.Type, " unsigned"), "(")
+	return name
+}
+
+// Labels returns those of an enum or a set.
+func (c *Column) Labels() (labels []string) {
+	for _, label := range c.labels {
+		labels = append(labels, string(label))
+	}
+	return labels
 }
 
 // bytesType stands for blobs, geometry and vectors, which the catalog has many names for.

@@ -35,7 +35,8 @@ type changes struct {
 // Begin implements binlog.Handler.
 func (c *changes) Begin(tx binlog.Transaction) error {
 	c.open, c.ordinal, c.tables.inTransaction = tx, 0, true
-	c.writer.Begin(codec.Transaction{CommitLSN: tx.Sequence, CommittedAt: tx.Time, XID: uint32(tx.GTID.Number), GTID: tx.GTID.String()})
+	c.writer.Begin(codec.Transaction{CommitLSN: tx.Sequence, CommittedAt: tx.Time, XID: uint32(tx.GTID.Number), GTID: tx.GTID.String(),
+		Binlog: codec.Binlog{File: tx.File, ServerID: tx.Server, Thread: tx.Thread}})
 	return nil
 }
 
@@ -138,7 +139,7 @@ func (c *changes) meet(t *table, shape txn.Shape, finder string) error {
 
 func (c *changes) readRows(rows *binlog.Rows, r *route, delivers bool) error {
 	change := &c.change
-	for {
+	for row := uint32(0); ; row++ {
 		more, err := rows.Next(r.parsed, r.wanted, change)
 		if !more {
 			clear(c.before) // they would keep the event in memory, however large
@@ -149,7 +150,7 @@ func (c *changes) readRows(rows *binlog.Rows, r *route, delivers bool) error {
 			delivers = delivers && !r.table.held()
 		}
 		if delivers {
-			c.event = codec.Event{Table: r.output, Operation: change.Operation, Ordinal: c.ordinal,
+			c.event = codec.Event{Table: r.output, Operation: change.Operation, Ordinal: c.ordinal, LSN: rows.Offset, Row: row,
 				Before: r.pick(change.Before, &c.before), After: r.pick(change.After, &c.after)}
 			c.window.noteChange(r.table, &c.event)
 			if err := c.writer.Add("", &c.event); err != nil {
@@ -186,7 +187,7 @@ func (c *changes) Statement(statement *binlog.Statement) error {
 	}
 	for _, effect := range statement.Effects {
 		if effect.Kind == binlog.Truncates {
-			return c.truncate(effect)
+			return c.truncate(effect, statement.Offset)
 		}
 	}
 	if err := followWithMasks(c.tables.recorder.Masks(), statement.Effects); err != nil {
@@ -222,7 +223,7 @@ func (c *changes) writeWithoutRows(statement *binlog.Statement) error {
 	return nil
 }
 
-func (c *changes) truncate(effect binlog.Effect) error {
+func (c *changes) truncate(effect binlog.Effect, offset uint64) error {
 	t := c.tables.byName[effect.Table]
 	if t == nil {
 		return nil
@@ -241,7 +242,11 @@ func (c *changes) truncate(effect binlog.Effect) error {
 			}
 		}
 	}
-	return c.writer.Add("", &codec.Event{Table: emptied, Operation: codec.Truncate, Ordinal: c.ordinal})
+	if err := c.router.catalog.readDefaults(c.ctx, t); err != nil {
+		return err
+	}
+	emptied.Declared = t.declare(emptied)
+	return c.writer.Add("", &codec.Event{Table: emptied, Operation: codec.Truncate, Ordinal: c.ordinal, LSN: offset})
 }
 
 // Gap implements binlog.Handler. No later run could read what is missing either, so only a reset gets past it.

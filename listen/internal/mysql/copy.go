@@ -113,7 +113,10 @@ func (c *copier) open(ctx context.Context, t *table) (_ *reading, err error) {
 	if err != nil {
 		return nil, c.unlessAltered(ctx, t, t.statements, err)
 	}
-	rows.Event.Schema, rows.Event.Name = t.name().Schema, t.name().Name
+	if err := c.catalog.readDefaults(ctx, t); err != nil {
+		return nil, err
+	}
+	rows.Event.Schema, rows.Event.Name, rows.Event.Declared = t.name().Schema, t.name().Name, t.declare(rows.Event)
 	c.current = &reading{table: t, statements: t.statements, rows: rows, expected: max(seen.described.Rows, 0), limit: pageRows, since: time.Now()}
 	return c.current, nil
 }

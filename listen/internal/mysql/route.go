@@ -101,6 +101,9 @@ func (r *router) makeRoute(ctx context.Context, m *binlog.TableMap) (*route, err
 		}
 	}
 	if made.table != nil && made.parsed != nil {
+		if err := r.catalog.readDefaults(ctx, made.table); err != nil {
+			return nil, err
+		}
 		made.layOut(ts.filter)
 	}
 	return made, nil
@@ -113,10 +116,7 @@ func (r *route) parse(m *binlog.TableMap) (err error) {
 		if r.table == nil {
 			return nil
 		}
-		if at := findColumn(r.table.Look.Description.Columns, name); at >= 0 {
-			return &r.table.Look.Description.Columns[at]
-		}
-		return nil
+		return r.table.column(name)
 	})
 	if gap, isGap := errors.AsType[*binlog.Gap](err); isGap {
 		r.parsed, r.gap = nil, gap
@@ -149,6 +149,7 @@ func (r *route) layOut(filter *filter) {
 	if r.shape = r.shape.KeyedBy(key); r.shape.Key == nil {
 		r.output.Key = nil
 	}
+	r.declareLogged()
 	if len(r.kept) == len(r.parsed.Columns) {
 		r.kept = nil
 	}

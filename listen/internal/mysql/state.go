@@ -58,6 +58,7 @@ type table struct {
 	ReadAt *binlog.Position `json:",omitempty"` // rows were sent that were read ahead of the log, no later than this
 
 	statements int // that have touched it; whoever reads ahead compares this before and after
+	defaults   defaults
 }
 
 // tableCopy is a copy that is due or under way.
