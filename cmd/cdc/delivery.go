@@ -20,7 +20,7 @@ func deliveryFlags(options *deliver.Options) []cli.Flag {
 	retries.DefaultText = "5; 0 with --once"
 	return []cli.Flag{
 		switchFlag("once", "hand out what is there now, then exit", &options.Once),
-		choiceFlag("format", "print as `FORMAT`: batch (a batch a line, with its receipt), rows (an event a line), diff (for people) or wal2json", (*string)(&options.Format), format.Names()...),
+		choiceFlag("format", "print as `FORMAT`: batch (a batch a line, with its receipt), rows (an event a line), diff (for people), debezium or wal2json", (*string)(&options.Format), format.Names()...),
 		optionFlag(&options.FormatOptions),
 		soleFlag("exec", "run `CMD` with each batch on its standard input, and acknowledge when it exits 0", &options.Exec, "give each command a cdc read with a --consumer of its own"),
 		retries,

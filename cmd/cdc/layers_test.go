@@ -19,7 +19,7 @@ var layers = []layer{
 	{"basics", "internal/fault internal/console internal/lines", "pure"},
 	{"disk", "journal internal/vfs poll/internal/ledger", "basics"},
 	{"events", "codec", "pure"},
-	{"formats", "internal/format", "events basics"},
+	{"formats", "internal/format internal/debezium", "events basics"},
 	{"batches", "internal/destination internal/batchline", "events basics"},
 	{"masks", "internal/mask", "events basics"},
 	{"sql", "internal/sqldb internal/scan internal/catalog", "masks"},
@@ -27,7 +27,7 @@ var layers = []layer{
 	{"captures", "internal/capture", "disk masks"},
 	{"delivery", "internal/deliver internal/run", "captures formats batches"},
 	{"apply", "internal/apply", "batches sql"},
-	{"publish", "internal/publish", "batches"},
+	{"publish", "internal/publish", "batches delivery"}, // --format debezium reads its batches again from the journal
 	{"export", "internal/export", "batches disk"},
 	{"transactions", "listen/internal/txn", "captures sql"},
 	{"servers", "internal/setup internal/upstream internal/feedback internal/inspect internal/peek internal/watch", "captures logs formats"},

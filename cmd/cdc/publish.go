@@ -18,13 +18,17 @@ table, and prints a batch's receipt once the broker has acknowledged all of it.
 A password or token may stand in CDC_BROKER_PASSWORD.
 
   cdc listen -c orders | cdc publish --to nats://localhost:4222 | cdc ack
-  cdc listen -c orders | cdc publish --to kafka://k1:9092 --create-topics | cdc ack`,
+  cdc listen -c orders | cdc publish --to kafka://k1:9092 --create-topics | cdc ack
+  cdc listen -c shop | cdc publish --to kafka://k1:9092 --format debezium -o topic.prefix=shop | cdc ack`,
 		Flags: []cli.Flag{
 			destinationFlag("the broker's `URL`: nats://[user@]host:4222 or kafka://[user@]host:9092, with commas between hosts", &opts.To),
 			&cli.StringFlag{
 				Name: "subject", Aliases: []string{"topic"}, Value: publish.DefaultSubject, Destination: &opts.Subject,
 				Usage: "name subjects or topics by `TEMPLATE`, with {capture}, {database}, {schema} and {table}",
 			},
+			choiceFlag("format", "send events as `FORMAT`: batch (the default: as a batch has them) or debezium, which reads the capture in --dir too", (*string)(&opts.Format), "batch", "debezium"),
+			optionFlag(&opts.FormatOptions),
+			dirFlag(&opts.Dir),
 			switchFlag("tls", "connect with TLS; any --tls-… flag does so too", &opts.TLS.Required),
 			&cli.StringFlag{Name: "tls-ca", Usage: "trust the authorities in `FILE` instead of the system's", TakesFile: true, Destination: &opts.TLS.CA},
 			&cli.StringFlag{Name: "tls-cert", Usage: "show the client certificate in `FILE`", TakesFile: true, Destination: &opts.TLS.Cert},

@@ -42,6 +42,7 @@ var formats = map[codec.Format]func(*Options) Format{
 	codec.Rows:  func(*Options) Format { return &codec.Renderer{Format: codec.Rows} },
 	Wal2json:    newWal2json,
 	Diff:        func(*Options) Format { return &diff{} },
+	Debezium:    newDebezium,
 }
 
 // Names lists the formats.

@@ -28,6 +28,8 @@ type header struct {
 // A composer turns an event into any number of messages, and appends them to dst.
 // It must give the same ones on a replay, since NATS knows a repeat by the event's id and the message's place among them.
 type composer interface {
+	// begin is called before a batch's first event. The messages of the batch before are no longer in use.
+	begin(batch *destination.Batch) error
 	compose(dst []message, batch *destination.Batch, event *destination.Event) ([]message, error)
 }
 
@@ -50,6 +52,8 @@ type verbatim struct {
 	subjects *template
 	keyed    bool // for Kafka; NATS has no keys
 }
+
+func (verbatim) begin(*destination.Batch) error { return nil }
 
 func (v verbatim) compose(dst []message, batch *destination.Batch, event *destination.Event) ([]message, error) {
 	if event.Message != nil {

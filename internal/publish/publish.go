@@ -11,8 +11,10 @@ import (
 	"io"
 	"time"
 
+	"cdc/codec"
 	"cdc/internal/batchline"
 	"cdc/internal/destination"
+	"cdc/internal/format"
 )
 
 // Options are the flags of cdc publish.
@@ -28,6 +30,10 @@ type Options struct {
 	Compression string // Kafka: the codec
 	MaxMessage  int64  // Kafka: the topics' limit; 0 asks the broker
 	Topics      TopicOptions
+
+	Format        codec.Format // of the messages; empty for events as a batch has them
+	FormatOptions []string
+	Dir           string // of the captures, for a format that reads their journals
 }
 
 // answerTimeout is how long a broker may take over one answer before it counts as lost.
@@ -74,6 +80,13 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 }
 
 func chooseComposer(opts Options, kafka bool) (composer, error) {
+	options := format.ParseOptions(cmp.Or(opts.Format, codec.Batch), opts.FormatOptions)
+	if opts.Format == format.Debezium {
+		return newDebezium(options, opts)
+	}
+	if err := options.Err(); err != nil {
+		return nil, err
+	}
 	subjects, err := parseTemplate(opts.Subject, kafka)
 	if err != nil {
 		return nil, err
@@ -90,6 +103,9 @@ type publisher struct {
 }
 
 func (p *publisher) send(ctx context.Context, batch *destination.Batch) error {
+	if err := p.composer.begin(batch); err != nil {
+		return err
+	}
 	p.messages = p.messages[:0]
 	for i := range batch.Events {
 		var err error
