@@ -239,7 +239,7 @@ func TestAFailoverWithoutTheSlotIsLostContinuity(t *testing.T) {
 	proxy := old.behindProxy()
 	old.start()
 	s := old.standby()
-	s.cdc.Run("listen", "--dsn", s.DSN(), "--slot", "other", "--publication", "p").Want(2, "is a standby")
+	s.cdc.Run(old.again("--dsn", s.DSN())...).Want(2, "is a standby")
 	listener := old.follow("--auto-ack")
 	old.exec("INSERT INTO t VALUES (1)")
 	wantEvents(t, listener.Events(1), "insert t id=1")

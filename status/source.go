@@ -9,6 +9,7 @@ import (
 
 	"cdc/internal/capture"
 	"cdc/internal/console"
+	"cdc/internal/pg"
 	"cdc/internal/sqldb"
 	"cdc/internal/upstream"
 )
@@ -25,6 +26,7 @@ type sourceReport struct {
 	RetainedWalBytes        *int64
 	SafeWalBytes            *int64
 	WalStatus               *string
+	Failover                *pg.Failover  `json:",omitempty"` // only from the server itself
 	Binlog                  *binlogReport `json:",omitempty"`
 	Error                   *string       `json:",omitempty"` // why the source was asked in vain
 
@@ -62,6 +64,7 @@ func (s *sourceReport) take(figures upstream.Figures) {
 	if slot := figures.Slot; slot != nil {
 		s.SourceConfirmedPosition, s.WalStatus = console.NullIfZero(slot.Confirmed), console.NullIfZero(slot.WalStatus)
 		s.LagBytes, s.RetainedWalBytes, s.SafeWalBytes = slot.LagBytes, slot.RetainedWalBytes, slot.SafeWalBytes
+		s.Failover = slot.Failover
 	}
 	if log := figures.Binlog; log != nil {
 		s.Binlog = &binlogReport{ServerPosition: log.ServerPosition, LagTransactions: log.LagTransactions, LagSeconds: int64(log.Lag.Seconds()), Lost: console.NullIfZero(log.Lost)}

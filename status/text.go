@@ -127,6 +127,9 @@ func (s sheet) troubles(r *captureReport) []detail {
 	case source.Binlog.nearsPurge():
 		found = append(found, detail{"binlog", console.Caution, s.binlogNote(source.Binlog).text})
 	}
+	if failover := r.Source.Failover; failover != nil && failover.Holdup != "" {
+		found = append(found, detail{"held up", console.Bad, failover.Holdup + "; " + strings.Join(failover.HoldupHints, "; ")})
+	}
 	found = append(found, s.tableTroubles(r)...)
 	if r.Verification != nil && !r.Verification.Equal {
 		found = append(found, s.verification(r.Verification))
@@ -182,6 +185,9 @@ func (s sheet) details(r *captureReport) []detail {
 	if source := r.Source; source.SourceConfirmedPosition != nil && !source.slotIsGone() {
 		room := console.IfKnown(source.SafeWalBytes, func(bytes int64) string { return "; room for " + s.Size(bytes) + " more WAL" })
 		found = append(found, note("slot", "confirmed to %s%s; measured %s", *source.SourceConfirmedPosition, room, s.ago(source.SourceMetricsAt)))
+	}
+	if failover := r.Source.Failover; failover != nil && !r.Source.slotIsGone() {
+		found = append(found, note("failover", "the slot %s", failover.Verdict()))
 	}
 	for _, table := range r.Copies {
 		if table.Finished {

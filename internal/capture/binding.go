@@ -18,6 +18,7 @@ type Binding struct {
 	Driver      string
 	DSN         string // without its password
 	HadPassword bool
+	OnStandby   bool
 }
 
 // CheckBinding refuses settings that name another slot, table or column than the capture is bound to.
@@ -98,8 +99,9 @@ func (r *Runner) bind(binding Binding, settings Settings) error {
 	if masks != nil && !r.Exists() {
 		config.Version, config.Masks = newestVersion, masks
 	}
-	if config.Command == Listen && settings.Slot == "" {
-		config.Version = newestVersion // the first release takes every listener for a slot's
+	config.OnStandby = binding.OnStandby
+	if config.Command == Listen && settings.Slot == "" || config.OnStandby {
+		config.Version = newestVersion // the first release takes every listener for that of a primary's slot
 	}
 	if !reflect.DeepEqual(config, r.Config) {
 		if err := r.saveConfig(config); err != nil {

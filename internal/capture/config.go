@@ -59,6 +59,7 @@ type Config struct {
 	Settings Settings
 	Masks    json.RawMessage `json:",omitempty"` // the record of a mask.Set
 
+	OnStandby  bool   `json:",omitempty"` // it was bound to a standby, whose own slot it reads
 	NumberBase uint64 `json:",omitempty"` // is added to an event's count to make the number in its id
 	ResyncAt   uint64 `json:",omitempty"` // for cdc sync: the events before its last reset --resync, which its copy need not have
 }

@@ -64,6 +64,8 @@ func (e evidence) diagnose() diagnosis {
 		return diagnosis{reason: invalidated, explanation: slot.WhyInvalidated(), hints: []string{
 			"its reader needs a new slot and a new copy of the data; drop this one: " + pg.DropSlotSQL(slot.Name),
 		}}
+	case e.server.IsCopy(&slot):
+		return diagnosis{reason: keepingUp, explanation: "it is this standby's copy of a slot of the primary, and moves as that does"}
 	case e.reader == nil:
 		return e.alsoTransaction(e.withoutReader())
 	case e.throughCopy:

@@ -73,6 +73,7 @@ func (found *inspection) printSlots(page *console.Page) {
 			page.Prose(console.Plain, "  ", slot.Name+": "+slot.Explanation+".")
 		}
 	}
+	found.printFailover(page)
 }
 
 func (found *inspection) printPublications(page *console.Page) {

@@ -33,6 +33,7 @@ type slotReport struct {
 	Reason            reason
 	Explanation       string
 	Transaction       *transaction // the one that Explanation names
+	Failover          *pg.Failover // null for a physical slot
 	Capture           *string      // the one in this directory that reads it
 	Command           *string      // null unless listen could read the slot
 }
@@ -157,6 +158,9 @@ func (found *inspection) addSlots(ctx context.Context, conn *pgx.Conn, dsn sqldb
 		}
 		if slot.Physical {
 			report.Type = "physical"
+		} else {
+			report.Failover = new(server.JudgeFailover(&slot))
+			found.Problems = append(found.Problems, failoverProblems(slot, *report.Failover)...)
 		}
 		if seen.capture != nil {
 			report.Capture = &seen.capture.Name

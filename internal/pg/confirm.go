@@ -51,11 +51,14 @@ func Confirm(ctx context.Context, dsn sqldb.DSN, source codec.Source, anchor Anc
 	switch {
 	case err != nil:
 		return nil, err
-	case server.Identity() != source || server.InRecovery:
-		return nil, fault.New(fault.Continuity, "%s is not the primary that the capture is bound to", dsn)
+	case server.Identity() != source || server.InRecovery && (slot == nil || slot.Synced):
+		return nil, fault.New(fault.Continuity, "%s is not the server that the capture is bound to", dsn)
 	}
 	if err := anchor.CheckSlot(server, slot); err != nil || uint64(slot.ConfirmedLSN) >= to {
 		return slot, err
+	}
+	if err := server.NotReplayed(anchor.Position); err != nil {
+		return nil, err
 	}
 	if err := anchor.CheckPast(ctx, session, server, slot); err != nil {
 		return nil, err

@@ -76,9 +76,9 @@ func (a *Anchor) lost(format string, args ...any) *fault.Error {
 func (a *Anchor) CheckSlot(server Server, slot *Slot) error {
 	switch {
 	case slot == nil:
-		return a.lost("slot %s is gone, as after a failover that did not keep it, and the server is at %s", a.Slot, server.FlushLSN).Hint("%s", CreateSlotSQL(a.Slot))
+		return a.lost("slot %s is gone, as after a failover that did not keep it, and the server is at %s", a.Slot, server.FlushLSN).Hint("%s", server.CreateSlotSQL(a.Slot))
 	case slot.Invalidated:
-		return a.lost("slot %s was invalidated at %s, because %s", a.Slot, slot.ConfirmedLSN, slot.WhyInvalidated()).Hint("%s %s", DropSlotSQL(a.Slot), CreateSlotSQL(a.Slot))
+		return a.lost("slot %s was invalidated at %s, because %s", a.Slot, slot.ConfirmedLSN, slot.WhyInvalidated()).Hint("%s %s", DropSlotSQL(a.Slot), server.CreateSlotSQL(a.Slot))
 	case uint64(slot.ConfirmedLSN) > a.Position:
 		return a.lost("slot %s is ahead, at %s: it was re-created or advanced, or another program has read it", a.Slot, slot.ConfirmedLSN)
 	}

@@ -20,9 +20,7 @@ func (s Server) Faults() []error {
 	if s.Major() < oldestMajor {
 		add(fmt.Sprintf("the server is PostgreSQL %d, and streaming needs %d or later", s.Major(), oldestMajor), "upgrade it, or poll its tables: cdc poll --help")
 	}
-	if s.InRecovery {
-		add("the server is a standby, and streaming needs the primary", "name the primary in the DSN, or list both hosts")
-	}
+	faults = append(faults, fault.Split(s.oldStandby())...)
 	if s.WalLevel != "logical" {
 		add("wal_level is "+s.WalLevel+", and streaming needs logical", s.ChangeSetting("wal_level", "logical", true))
 	}
@@ -41,10 +39,10 @@ func (s Server) Faults() []error {
 // Cautions lists the settings under which streaming works, but may lose its slot later.
 func (s Server) Cautions() []error {
 	if s.IdleSlotTimeout == 0 {
-		return nil
+		return s.standbyCautions()
 	}
-	return []error{fault.New(fault.Usage, "idle_replication_slot_timeout is %s: a capture that is stopped for longer loses its slot, and must copy the source again", s.IdleSlotTimeout).
-		Hint("run it more often than that, or: %s", s.ChangeSetting("idle_replication_slot_timeout", "0", false))}
+	return append(s.standbyCautions(), fault.New(fault.Usage, "idle_replication_slot_timeout is %s: a capture that is stopped for longer loses its slot, and must copy the source again", s.IdleSlotTimeout).
+		Hint("run it more often than that, or: %s", s.ChangeSetting("idle_replication_slot_timeout", "0", false)))
 }
 
 // WouldWait returns nil unless the server would take this session's stream for a synchronous standby.

@@ -40,6 +40,10 @@ type Server struct {
 	SynchronousStandbyNames string
 	SynchronousCommit       string // this session's
 	ApplicationName         string
+
+	Standbys           []Standby // on a primary, those that failover slots wait for
+	HotStandbyFeedback bool
+	PrimarySlotName    string
 }
 
 // oneTrip sends a query and its arguments together, where pgx would first prepare it.
@@ -57,20 +61,26 @@ SELECT current_setting('server_version_num')::int, system_identifier::text, curr
 	current_setting('synchronous_standby_names'), current_setting('synchronous_commit'), current_setting('application_name'),
 	COALESCE((SELECT min(rolname::text) FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($1::text[])), ''),
 	extract(epoch FROM COALESCE(current_setting('idle_replication_slot_timeout', true), '0')::interval)::int8,
-	CASE WHEN pg_has_role('pg_read_all_settings', 'USAGE') THEN current_setting('output_plugin_libraries', true) END
+	CASE WHEN pg_has_role('pg_read_all_settings', 'USAGE') THEN current_setting('output_plugin_libraries', true) END,
+	COALESCE(current_setting('synchronized_standby_slots', true), ''), current_setting('hot_standby_feedback')::bool, COALESCE(current_setting('primary_slot_name', true), '')
 FROM pg_catalog.pg_control_system()
 JOIN pg_catalog.pg_roles r ON r.rolname = session_user
 LEFT JOIN pg_catalog.pg_roles cloud ON cloud.rolname = 'rds_replication'`
 
-// ReadServer takes one round trip.
+// ReadServer takes one round trip, and another where failover slots wait for standbys.
 func ReadServer(ctx context.Context, conn *pgx.Conn) (Server, error) {
 	var s Server
 	var senders, slots int
 	var idleSeconds int64
+	var standbySlots string
 	err := conn.QueryRow(ctx, serverQuery, oneTrip, slices.Collect(maps.Keys(providers))).Scan(&s.Version, &s.SystemID, &s.Database, &s.Encoding,
 		&s.Role, &s.CanReplicate, &s.CloudRole, &s.InRecovery, &s.StartedAt, &s.WalLevel,
 		&s.MaxSenders, &senders, &s.MaxSlots, &slots, &s.MaxSlotWalBytes, &s.FlushLSN, &s.InsertLSN,
-		&s.SynchronousStandbyNames, &s.SynchronousCommit, &s.ApplicationName, &s.ProviderRole, &idleSeconds, &s.OutputPlugins)
+		&s.SynchronousStandbyNames, &s.SynchronousCommit, &s.ApplicationName, &s.ProviderRole, &idleSeconds, &s.OutputPlugins,
+		&standbySlots, &s.HotStandbyFeedback, &s.PrimarySlotName)
+	if err == nil && !s.InRecovery {
+		s.Standbys, err = readStandbys(ctx, conn, standbySlots)
+	}
 	s.IdleSlotTimeout = time.Duration(idleSeconds) * time.Second
 	s.FreeSenders, s.FreeSlots = s.MaxSenders-senders, s.MaxSlots-slots
 	return s, sqldb.Classify(err)

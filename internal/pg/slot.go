@@ -22,6 +22,7 @@ type Slot struct {
 	Temporary bool
 	TwoPhase  bool
 	Failover  bool // kept in step on standbys, from PostgreSQL 17 on
+	Synced    bool // it is, or was until a promotion, a standby's copy of such a slot
 
 	ActivePID     int        // 0 without a reader
 	InactiveSince *time.Time // known from PostgreSQL 17 on
@@ -41,7 +42,7 @@ type Slot struct {
 // PostgreSQL 16 calls every invalidated slot conflicting, but one whose WAL was removed has no restart position.
 const slotsQuery = `
 SELECT slot_name, slot_type = 'physical', COALESCE(plugin, ''), COALESCE(database, ''), temporary, COALESCE((later->>'two_phase')::bool, false),
-	COALESCE((later->>'failover')::bool, false), COALESCE(active_pid, 0), (later->>'inactive_since')::timestamptz,
+	COALESCE((later->>'failover')::bool, false), COALESCE((later->>'synced')::bool, false), COALESCE(active_pid, 0), (later->>'inactive_since')::timestamptz,
 	COALESCE(restart_lsn, '0/0')::text, COALESCE(confirmed_flush_lsn, '0/0')::text,
 	GREATEST(wal_end - COALESCE(confirmed_flush_lsn, restart_lsn), 0)::int8, GREATEST(wal_end - restart_lsn, 0)::int8,
 	(later->>'safe_wal_size')::int8, COALESCE(later->>'wal_status', ''),
@@ -68,7 +69,7 @@ func querySlots(ctx context.Context, conn *pgx.Conn, query string, args ...any) 
 	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
 	slots, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (Slot, error) {
 		var s Slot
-		err := row.Scan(&s.Name, &s.Physical, &s.Plugin, &s.Database, &s.Temporary, &s.TwoPhase, &s.Failover, &s.ActivePID, &s.InactiveSince,
+		err := row.Scan(&s.Name, &s.Physical, &s.Plugin, &s.Database, &s.Temporary, &s.TwoPhase, &s.Failover, &s.Synced, &s.ActivePID, &s.InactiveSince,
 			&s.RestartLSN, &s.ConfirmedLSN, &s.LagBytes, &s.RetainedWalBytes, &s.SafeWalBytes, &s.WalStatus, &s.InvalidatedReason)
 		s.Invalidated = s.InvalidatedReason != ""
 		return s, err

@@ -18,7 +18,7 @@ func CheckSlotName(name string) error {
 		Hint("SELECT slot_name FROM pg_replication_slots;")
 }
 
-// CreateSlotSQL creates a slot that listen can read.
+// CreateSlotSQL creates a slot that listen can read, on any server. See also Server.CreateSlotSQL.
 func CreateSlotSQL(name string) string {
 	return "SELECT pg_create_logical_replication_slot(" + sqldb.Postgres.Literal(name) + ", 'pgoutput');"
 }
@@ -35,8 +35,14 @@ func SlotFaults(server Server, name string, slot *Slot) []error {
 		return []error{err}
 	}
 	if slot == nil {
-		faults := []error{fault.New(fault.Usage, "slot %s does not exist", name).Hint("%s", CreateSlotSQL(name))}
-		return append(faults, fault.Split(server.NoFreeSlot())...)
+		missing := fault.New(fault.Usage, "slot %s does not exist", name).Hint("%s", server.CreateSlotSQL(name))
+		if server.InRecovery && server.oldStandby() == nil {
+			missing = missing.Hint("the server is a standby, where that waits for the primary; %s", IdleStandbyHint)
+		}
+		return append([]error{missing}, fault.Split(server.NoFreeSlot())...)
+	}
+	if server.IsCopy(slot) {
+		return []error{copiedSlotFault(name)}
 	}
 	var faults []error
 	unfit := func(format string, args ...any) {
@@ -67,7 +73,7 @@ func SlotFaults(server Server, name string, slot *Slot) []error {
 func replaceSlot(unfit *fault.Error, server Server, slot *Slot) error {
 	own := slot.Name[:min(len(slot.Name), 59)] + "_cdc"
 	if slot.Physical || slot.Invalidated || slot.Database != server.Database {
-		return unfit.Hint("%s -- then use --slot %s", CreateSlotSQL(own), own)
+		return unfit.Hint("%s -- then use --slot %s", server.CreateSlotSQL(own), own)
 	}
 	literal := sqldb.Postgres.Literal
 	return unfit.Hint("SELECT pg_copy_logical_replication_slot(%s, %s, false, 'pgoutput'); -- then use --slot %s", literal(slot.Name), literal(own), own).
@@ -83,7 +89,7 @@ func StreamFaults(server Server, slotName string, slot *Slot, publication string
 	}
 	missing := missingPublication(publication)
 	if slot != nil && len(faults) == 0 {
-		missing = missing.Hint("if it is not just misspelt, slot %s is older, so make that again afterwards: %s %s", slotName, DropSlotSQL(slotName), CreateSlotSQL(slotName))
+		missing = missing.Hint("if it is not just misspelt, slot %s is older, so make that again afterwards: %s %s", slotName, DropSlotSQL(slotName), server.CreateSlotSQL(slotName))
 	}
 	return append([]error{missing}, faults...)
 }

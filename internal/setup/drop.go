@@ -58,7 +58,7 @@ func Drop(ctx context.Context, options DropOptions) error {
 // ownObjects leaves out what another capture of the directory has come to use.
 func ownObjects(c *capture.Capture) objects {
 	settings := c.Config.Settings
-	made := objects{source: c.Config.Source}
+	made := objects{source: c.Config.Source, onStandby: c.Config.OnStandby}
 	if settings.MadeSlot {
 		made.slot = settings.Slot
 	}

@@ -47,7 +47,7 @@ func (k *Keeper) Make(ctx context.Context, recorder *capture.Recorder, session *
 	if err != nil {
 		return err
 	}
-	if server.InRecovery || server.Major() < 14 {
+	if server.Major() < 14 || server.IsCopy(slot) {
 		return nil // the listener explains both
 	}
 	l, err := lookAt(ctx, session.Conn, *settings)
@@ -61,7 +61,10 @@ func (k *Keeper) Make(ctx context.Context, recorder *capture.Recorder, session *
 		return nil
 	}
 
-	settings.MadePublication = settings.MadePublication || !l.publication.exists()
+	if server.InRecovery && !l.publication.exists() {
+		return cmp.Or(fault.Join(server.Faults()...), needsPrimary(l.publication.Name))
+	}
+	settings.MadePublication = !server.InRecovery && (settings.MadePublication || !l.publication.exists())
 	needsSlot, slotFault := judgeSlot(server, slot, settings.MadeSlot, l.publication)
 	faults := append(server.Faults(), cmp.Or(namesakes(recorder, *settings, l.publication, slot), slotFault))
 	if settings.MadePublication {
@@ -71,7 +74,7 @@ func (k *Keeper) Make(ctx context.Context, recorder *capture.Recorder, session *
 		return err
 	}
 
-	k.created.source = server.Identity()
+	k.created.source, k.created.onStandby = server.Identity(), server.InRecovery
 	if settings.MadePublication {
 		if err := k.makePublication(ctx, session, l.publication, *settings, ownMark); err != nil {
 			return err
@@ -81,7 +84,13 @@ func (k *Keeper) Make(ctx context.Context, recorder *capture.Recorder, session *
 		return nil
 	}
 	settings.MadeSlot = true
-	return k.makeSlot(ctx, session, dsn, settings.Slot, slot != nil)
+	return k.makeSlot(ctx, session, server, dsn, settings.Slot, slot != nil)
+}
+
+func needsPrimary(publication string) error {
+	return fault.New(fault.Usage, "the server is a standby, where --setup can make the slot but not publication %s", publication).
+		Hint("on the primary: CREATE PUBLICATION %s FOR TABLE your_table;", QuoteVisibly(publication)).
+		Hint("then run this again with --publication %s", console.ShellWord(publication))
 }
 
 // judgeSlot says whether a slot has to be made, or else why the one that exists will not do. Our own is made again
@@ -122,23 +131,30 @@ func (k *Keeper) makePublication(ctx context.Context, session *pg.Session, publi
 	}
 }
 
-func (k *Keeper) makeSlot(ctx context.Context, session *pg.Session, dsn sqldb.DSN, name string, replaces bool) error {
+func (k *Keeper) makeSlot(ctx context.Context, session *pg.Session, server pg.Server, dsn sqldb.DSN, name string, replaces bool) error {
 	if replaces {
 		if err := dropSlot(ctx, session.Conn, name); err != nil {
 			return err
 		}
 	}
 	waiting := time.AfterFunc(2*time.Second, func() {
+		if server.InRecovery {
+			console.Note("slot "+name+" can be made when the primary has told this standby of its open transactions, and they have ended", pg.IdleStandbyHint)
+			return
+		}
 		console.Note("slot "+name+" can be made only when the open transactions have ended", "to see them: "+Command("inspect", dsn, "--slot", name))
 	})
 	defer waiting.Stop()
 	k.created.slot = name
-	_, err := session.Exec(ctx, pg.CreateSlotSQL(name))
+	_, err := session.Exec(ctx, server.CreateSlotSQL(name))
 	if pg.Code(err) == pg.DuplicateObject {
 		k.created.slot = "" // someone else was quicker
 	}
 	if err != nil {
 		return cmp.Or(ctx.Err(), sqldb.Classify(err))
+	}
+	if why := server.WhyNoFailoverSlot(); why != "" {
+		console.Warn("slot "+name+" will not survive a failover, since a failover slot could send nothing now: "+why, "once that is mended, "+pg.MarkForFailoverHint(name))
 	}
 	return nil
 }

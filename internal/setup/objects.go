@@ -17,6 +17,7 @@ import (
 type objects struct {
 	source            codec.Source
 	slot, publication string
+	onStandby         bool // the slot is a standby's own
 }
 
 func (o objects) none() bool { return o.slot == "" && o.publication == "" }
@@ -43,7 +44,7 @@ func (o objects) remove(ctx context.Context, dsn sqldb.DSN) error {
 	if err != nil {
 		return err
 	}
-	if server.Identity() != o.source || server.InRecovery {
+	if server.Identity() != o.source || server.InRecovery && !o.onStandby {
 		return fault.New(fault.Usage, "%s is not the primary of database %s on server %s, where --setup made %s", dsn, o.source.Database, o.source.ID, o).
 			Hint("name that server with --dsn")
 	}

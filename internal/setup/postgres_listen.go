@@ -62,6 +62,9 @@ func (d postgresDialect) writeLog(ctx context.Context, s *script, db *sqldb.DB, 
 	}
 
 	s.note("Set-up for cdc listen. Run it with psql -v ON_ERROR_STOP=1, as a superuser in database %s and outside a transaction.", server.Database)
+	if server.InRecovery {
+		s.note("This server is a standby. Run the script on its primary, and then the line that is marked for the standby here.")
+	}
 	restart := s.configure(server, slot == nil)
 	if !server.CanReplicate {
 		s.note("Let role %s stream.", server.Role)
@@ -76,24 +79,39 @@ func (d postgresDialect) writeLog(ctx context.Context, s *script, db *sqldb.DB, 
 		return err
 	}
 	s.publish(publication, len(existing) > 0, unpublished)
-	switch {
-	case slot != nil:
-		s.note("Slot %s exists already.", slotName)
-	case restart:
-		s.note("Now restart the server. Only then can the slot be created:")
-		s.do("-- after restart: %s", pg.CreateSlotSQL(slotName))
-	default:
-		s.note("The slot comes last, since it cannot send changes older than its publication. From now on it holds WAL until it is read or dropped.")
-		s.do("%s", pg.CreateSlotSQL(slotName))
-	}
 	if slot == nil {
-		s.undo("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s;", sqldb.Postgres.Literal(slotName))
+		s.createSlot(server, slotName, restart)
+	} else {
+		s.note("Slot %s exists already.", slotName)
 	}
 	s.commands = []string{Command("listen", db.DSN(), "--slot", slotName, "--publication", publication)}
 	if restart {
 		console.Warn("this set-up needs a restart of the server before the slot can be created")
 	}
 	return nil
+}
+
+func (s *script) createSlot(server pg.Server, name string, afterRestart bool) {
+	drop := "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = " + sqldb.Postgres.Literal(name) + ";"
+	if server.InRecovery {
+		s.note("The slot comes last, once the standby has the publication. Its creation waits for the primary; %s", pg.IdleStandbyHint)
+		s.do("-- on the standby: %s", server.CreateSlotSQL(name))
+		s.do("-- to undo that, there: %s", drop)
+		return
+	}
+	if server.MakesFailoverSlots() {
+		s.note("The slot will be a failover slot: the standbys in synchronized_standby_slots can keep a copy, and it sends nothing before they have it.")
+	} else if why := server.WhyNoFailoverSlot(); why != "" {
+		s.note("The slot will not survive a failover, since a failover slot could send nothing now: %s.", why)
+	}
+	if afterRestart {
+		s.note("Now restart the server. Only then can the slot be created:")
+		s.do("-- after restart: %s", server.CreateSlotSQL(name))
+	} else {
+		s.note("The slot comes last, since it cannot send changes older than its publication. From now on it holds WAL until it is read or dropped.")
+		s.do("%s", server.CreateSlotSQL(name))
+	}
+	s.undo("%s", drop)
 }
 
 func checkNames(slot, publication string) error {
@@ -106,8 +124,12 @@ func checkNames(slot, publication string) error {
 	return nil
 }
 
-// unmendable returns the server's faults that the script does not mend.
+// unmendable returns the server's faults that the script does not mend. That for a standby runs on its primary, and so mends none of its settings.
 func unmendable(server pg.Server) error {
+	if server.InRecovery {
+		server.CanReplicate = true
+		return fault.Join(append(server.Faults(), server.NoFreeSlot())...)
+	}
 	server.WalLevel, server.FreeSenders, server.CanReplicate, server.OutputPlugins = "logical", 1, true, nil
 	return fault.Join(server.Faults()...)
 }

@@ -26,6 +26,7 @@ type SlotFigures struct {
 	WalStatus                                string
 	Confirmed                                string
 	LagBytes, RetainedWalBytes, SafeWalBytes *int64
+	Failover                                 *pg.Failover
 }
 
 type postgresLog struct{}
@@ -56,7 +57,7 @@ func (postgresLog) measure(ctx context.Context, survey *Survey, dsn sqldb.DSN, c
 		return Figures{}, err
 	case said.server.SystemID != config.Source.ID:
 		return Figures{}, fmt.Errorf("another server answers: %s, where the capture is bound to %s", said.server.SystemID, config.Source.ID)
-	case said.server.InRecovery:
+	case said.server.InRecovery && !config.OnStandby:
 		return Figures{}, errors.New("the server that answers is a standby")
 	}
 	i := slices.IndexFunc(said.slots, func(slot pg.Slot) bool {
@@ -69,6 +70,7 @@ func (postgresLog) measure(ctx context.Context, survey *Survey, dsn sqldb.DSN, c
 	figures := &SlotFigures{
 		WalStatus: slot.WalStatus, Confirmed: spellLSN(slot.ConfirmedLSN),
 		LagBytes: &slot.LagBytes, RetainedWalBytes: &slot.RetainedWalBytes, SafeWalBytes: slot.SafeWalBytes,
+		Failover: new(said.server.JudgeFailover(slot)),
 	}
 	if slot.Invalidated {
 		figures.WalStatus = WalLost

@@ -49,6 +49,9 @@ func (t *trial) faults() []fault {
 	if t.listen || t.engine == dbtest.PostgreSQL {
 		faults = append(faults, fault{"fail over", func(context.Context, *rand.Rand) error { return t.source.failOver() }})
 	}
+	if t.hasFailoverSlots() {
+		faults = append(faults, fault{"fail over to a standby's copy of the slot", t.failOverWithSlot})
+	}
 	if t.listen && t.engine != dbtest.PostgreSQL {
 		faults = append(faults, fault{"rotate the log", func(context.Context, *rand.Rand) error { return t.source.db.Load().Run("FLUSH BINARY LOGS") }})
 	}

@@ -119,6 +119,7 @@ func (o *opening) greet() {
 	for _, caution := range o.server.Cautions() {
 		console.Warn(caution.Error(), fault.HintsOf(caution)...)
 	}
+	o.warnOfFailover()
 	if o.recorder.Restart() != capture.First {
 		return
 	}

@@ -71,7 +71,7 @@ func (f *follower) explain(ctx context.Context, err error) error {
 		return pg.MissingPublication(settings.Publication)
 	}
 	return fault.New(fault.Usage, "slot %s holds changes that are older than publication %s, and the server cannot send them or get past them: %w", settings.Slot, settings.Publication, err).
-		Hint("%s %s", pg.DropSlotSQL(settings.Slot), pg.CreateSlotSQL(settings.Slot)).
+		Hint("%s %s", pg.DropSlotSQL(settings.Slot), f.slot.server.CreateSlotSQL(settings.Slot)).
 		Hint("then: %s --resync (or --accept-gap)", f.recorder.Capture.Command("reset"))
 }
 

@@ -55,7 +55,7 @@ func (s *Source) visit(ctx context.Context, dsn sqldb.DSN, config capture.Config
 	}
 	defer session.End()
 	server, slot, err := session.ReadState(ctx, config.Settings.Slot)
-	if err != nil || slot == nil || server.Identity() != config.Source || server.InRecovery {
+	if err != nil || slot == nil || server.Identity() != config.Source || server.InRecovery && !config.OnStandby {
 		return err
 	}
 	if s.idleSlotTimeout > 0 {

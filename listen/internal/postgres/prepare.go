@@ -60,8 +60,11 @@ func (o *opening) open(ctx context.Context, session *pg.Session) (_ *follower, _
 	if o.server, o.slot, err = session.ReadState(ctx, o.settings.Slot); err != nil {
 		return nil, nil, err
 	}
-	binding := capture.Binding{Source: o.server.Identity(), Driver: string(o.dsn.Driver), DSN: o.dsn.Redacted(), HadPassword: o.dsn.HasPassword()}
+	binding := capture.Binding{Source: o.server.Identity(), Driver: string(o.dsn.Driver), DSN: o.dsn.Redacted(), HadPassword: o.dsn.HasPassword(), OnStandby: o.onStandby()}
 	if err := o.recorder.CheckSource(binding); err != nil {
+		return nil, nil, err
+	}
+	if err := o.checkStandby(); err != nil {
 		return nil, nil, err
 	}
 	if err := o.setUp(ctx); err != nil {
@@ -76,6 +79,7 @@ func (o *opening) open(ctx context.Context, session *pg.Session) (_ *follower, _
 	if err := o.epoch.skipNoGap(ctx, o.recorder, session, o.server, o.slot); err != nil {
 		return nil, nil, err
 	}
+	o.forgetTimeline()
 	o.dropLateSnapshot()
 	if err := o.bind(ctx, binding); err != nil {
 		return nil, nil, err
@@ -89,7 +93,7 @@ func (o *opening) open(ctx context.Context, session *pg.Session) (_ *follower, _
 
 // setUp does what --setup asks before the first look: it makes the publication and the slot, or brings the publication up to date.
 func (o *opening) setUp(ctx context.Context) (err error) {
-	if !o.settings.Setup && !o.settings.MadeSlot && !o.settings.MadePublication || o.server.InRecovery {
+	if !o.settings.Setup && !o.settings.MadeSlot && !o.settings.MadePublication {
 		return nil
 	}
 	if o.recorder.Capture.Config.Bound {

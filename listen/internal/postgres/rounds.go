@@ -126,6 +126,9 @@ func (r *rounds) round(ctx context.Context) error {
 	f.writer.Advance(point)
 
 	clock := &roundClock{since: began, bounded: slices.ContainsFunc(work.copies, func(progress *txn.Copy) bool { return progress.Reason != "" })}
+	if f.slot.server.InRecovery {
+		clock.bounded = false // each snapshot waits for the primary, which may be idle
+	}
 	if err := r.serve(ctx, wire, work, clock); err != nil {
 		return err
 	}

@@ -61,7 +61,10 @@ func (k *slotKeeper) checkPace(ctx context.Context) error {
 		k.noteProgress()
 	}
 	k.paceMark, k.figuresDue = k.walEnd(), time.Now().Add(checkInterval)
-	return err
+	if err != nil {
+		return err
+	}
+	return k.server.AwaitedStandby(k.slot)
 }
 
 func (k *slotKeeper) noteProgress() {

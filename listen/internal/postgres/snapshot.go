@@ -70,6 +70,10 @@ func (r *rounds) takeSnapshot(ctx context.Context, wire *pg.Wire) (uint64, error
 
 // tellOfWait names the transactions that a new slot waits for, which may be in any database, and postpones the round if it may.
 func (r *rounds) tellOfWait(ctx context.Context) error {
+	if r.follower.slot.server.InRecovery {
+		console.Note("the copy can begin when the primary has told this standby of its open transactions, and they have ended", pg.IdleStandbyHint)
+		return nil
+	}
 	open, err := r.follower.session.OpenWrites(ctx)
 	if err != nil || len(open) == 0 {
 		return err
@@ -98,6 +102,9 @@ func (r *rounds) beginEpoch(ctx context.Context, point uint64) error {
 		return fault.Transient("%s while the snapshot was being taken", f.lookout.reviewer.stopReason)
 	}
 	if err := f.mark.StartAtSnapshot(ctx, f.session, point); err != nil {
+		return err
+	}
+	if err := f.slot.awaitStandbys(ctx, point); err != nil {
 		return err
 	}
 	f.writer.Advance(point)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,15 +12,15 @@ import (
 // validate reports every fault of the set-up at once, and then checks that the server can go on from the journal.
 func (o *opening) validate(ctx context.Context) error {
 	anchor, faults := &o.epoch.anchor, o.server.Faults()
-	if o.source.wasReady && (o.server.InRecovery || o.server.FreeSenders <= 0) {
-		return fault.Transient("%w", faults[0]) // a failover is under way, or the last sender has yet to go
+	if o.source.wasReady && o.server.FreeSenders <= 0 {
+		return fault.Transient("%w", faults[0]) // the last sender has yet to go
 	}
 	slotIsLost := o.slot != nil && o.slot.Invalidated || o.slot == nil && o.epoch.start == resuming
-	if slotIsLost && !o.server.InRecovery {
+	if slotIsLost && !o.server.IsCopy(o.slot) {
 		return o.withReset(anchor.CheckSlot(o.server, o.slot))
 	}
 	publicationExists := true
-	if !o.server.InRecovery && o.server.Major() >= 14 {
+	if o.server.Major() >= 14 {
 		var err error
 		if o.survey, err = o.source.surveyor.survey(ctx, o.session, o.server, o.settings); err != nil {
 			return err
@@ -38,6 +39,9 @@ func (o *opening) validate(ctx context.Context) error {
 	}
 	if err := anchor.CheckSlot(o.server, o.slot); err != nil {
 		return o.withReset(err)
+	}
+	if err := cmp.Or(o.server.NotReplayed(anchor.Position), o.server.AwaitedStandby(o.slot)); err != nil {
+		return err
 	}
 	return o.withReset(anchor.CheckPast(ctx, o.session, o.server, o.slot))
 }
