@@ -32,7 +32,7 @@ again and again until they are acknowledged.
 		EnableBashCompletion:      true,
 	}
 	app.Commands = slices.Concat(
-		forJob("SEE WHAT IS CHANGING", watchCommand(), inspectCommand(), peekCommand()),
+		forJob("SEE WHAT IS CHANGING", watchCommand(), inspectCommand(), peekCommand(), logCommand()),
 		forJob("KEEP A COPY", syncCommand(), verifyCommand(), snapshotCommand()),
 		forJob("FEED A PROGRAM", listenCommand(), pollCommand(), readCommand(), ackCommand()),
 		forJob("FEED ANOTHER SYSTEM", applyCommand(), publishCommand(), exportCommand()),
