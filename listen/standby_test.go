@@ -61,7 +61,7 @@ func TestListenOnAStandby(t *testing.T) {
 	pending := s.cdc.OK(s.again("--once")...)
 	events := s.want(pending, "insert t id=2", "insert t id=3")
 	s.wantHeld(events[0])
-	s.cdc.Pipe(pending.Stdout, "ack").Want(0)
+	equal(t, "what ack says", s.cdc.Pipe(pending.Stdout, "ack").Want(0).Stderr, "")
 	s.awaitConfirmed(events[1].Position.EndLSN)
 	wantText(t, s.said("status", s.slot), "confirmed to", "it is this standby's own")
 
