@@ -13,6 +13,8 @@ import (
 	"cdc/internal/dbtest"
 )
 
+const slotFailover = "fail over to a standby's copy of the slot"
+
 // hasFailoverSlots reports whether the trial reads a slot of a server that can copy it to a standby.
 func (t *trial) hasFailoverSlots() bool {
 	postgres, is := t.source.server.(*dbtest.Postgres)

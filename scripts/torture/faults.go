@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -50,10 +51,13 @@ func (t *trial) faults() []fault {
 		faults = append(faults, fault{"fail over", func(context.Context, *rand.Rand) error { return t.source.failOver() }})
 	}
 	if t.hasFailoverSlots() {
-		faults = append(faults, fault{"fail over to a standby's copy of the slot", t.failOverWithSlot})
+		faults = append(faults, fault{slotFailover, t.failOverWithSlot})
 	}
 	if t.listen && t.engine != dbtest.PostgreSQL {
 		faults = append(faults, fault{"rotate the log", func(context.Context, *rand.Rand) error { return t.source.db.Load().Run("FLUSH BINARY LOGS") }})
+	}
+	if t.favoured != "" && len(t.injected)%3 == 0 {
+		return slices.DeleteFunc(faults, func(f fault) bool { return f.name != t.favoured })
 	}
 	return faults
 }
