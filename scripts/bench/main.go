@@ -60,6 +60,7 @@ var onRequest = []benchmark{
 	{"columns", "limits: 1,600 columns", (*bench).manyColumns},
 	{"tables", "limits: 5,000 tables", (*bench).manyTables},
 	{"pending", "limits: 10 GiB pending", (*bench).hugeBacklog},
+	{"log", "log: searching 10 GiB of retained changes", (*bench).log},
 }
 
 func main() {

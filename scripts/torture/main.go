@@ -56,6 +56,8 @@ type scenario struct {
 	sync bool
 	// lake makes that destination Parquet files, which are read with what scripts/test --install fetches.
 	lake bool
+	// favoured is the name of a fault that comes first and then every third time.
+	favoured string
 }
 
 func scenarios() []scenario {
