@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
@@ -86,4 +87,78 @@ func TestAnExcludedValueDoesNotReachTheDiskInAPart(t *testing.T) {
 	}
 	equal(t, "parts were spooled", len(spooled) > 50_000, true)
 	equal(t, "the value is on the disk", strings.Contains(string(spooled), "a secret") || s.stored("a secret"), false)
+}
+
+const inOneCall = "one call takes a large transaction"
+
+// wideRows writes about 1 MB of WAL for each thousand.
+func wideRows(first, count int) string {
+	return fmt.Sprintf("INSERT INTO t SELECT g, repeat(md5(g::text), 28) FROM generate_series(%d, %d) g", first, first+count-1)
+}
+
+func beforeOneCall(t *testing.T) *source {
+	t.Helper()
+	s := withSQLRoute(t)
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)", "CREATE TABLE u (id int PRIMARY KEY)")
+	s.start("--allow", "all")
+	s.copySlot("witness")
+	return s
+}
+
+func TestALargeTransactionGivesTheSameEventsInOneCallAsStreamedWhole(t *testing.T) {
+	s := beforeOneCall(t)
+	large, doomed, late := s.Session(t), s.Session(t), s.Session(t)
+	large("BEGIN", wideRows(1, 14_000))
+	doomed("BEGIN", wideRows(100_001, 2000))
+	late("BEGIN", wideRows(200_001, 2000))
+	s.exec(rows("u", 1, 1))
+	large("SAVEPOINT a", "SAVEPOINT b", wideRows(20_001, 3000), "RELEASE b", wideRows(30_001, 3000), "ROLLBACK TO a",
+		"ALTER TABLE u ADD extra int DEFAULT 1", rows("u", 2, 1), "SAVEPOINT c", wideRows(40_001, 5000), "DELETE FROM t WHERE id < 11", "COMMIT")
+	doomed("ROLLBACK")
+	s.exec(rows("u", 3, 1))
+
+	result := s.once("--verbose").Want(0, inOneCall)
+	equal(t, "it fell back on whole transactions", strings.Contains(result.Stderr, "in parts"), false)
+	events := result.Events()
+	equal(t, "events", len(events), 1+19_011+1)
+
+	// What the call left open comes whole with the next run.
+	late("COMMIT")
+	later := s.once().Want(0).Events()
+	equal(t, "later events", len(later), 2000)
+	s.exec("ALTER DATABASE " + s.Name + " SET logical_decoding_work_mem = '1GB'")
+	s.wantAsStreamed(append(events, later...), "witness")
+}
+
+// The rollback is of changes that the call first read from before its start, which the server may fail to announce.
+func TestASavepointThatBeganBeforeTheCallLeavesNoEvent(t *testing.T) {
+	s := beforeOneCall(t)
+	s.Session(t)("BEGIN", wideRows(1, 1), "SAVEPOINT a", "SAVEPOINT b", wideRows(1001, 7000), "RELEASE b", wideRows(10_001, 20_000), "ROLLBACK TO a", wideRows(2, 1), "COMMIT")
+	s.exec(rows("u", 1, 1))
+	events := s.once("--verbose").Want(0, inOneCall).Events()
+	equal(t, "events", len(events), 3)
+	s.wantAsStreamed(events, "witness")
+}
+
+func TestKillsDuringOneCallLoseNothingOfALargeTransaction(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it decodes 45 MB of WAL ten times")
+	s := beforeOneCall(t)
+	s.Session(t)("BEGIN", wideRows(1, 20_000), "SAVEPOINT a", wideRows(50_001, 5000), "ROLLBACK TO a", wideRows(20_001, 20_000), "COMMIT")
+	c, random, called := s.consumer(), seeded(0), 0
+	for round := range 8 {
+		// The early rounds are killed while it is spooled or stored, and the late ones while it is printed.
+		run := c.run(s.again("--once", "--verbose")...)
+		if round < 5 {
+			cdctest.Eventually(t, inOneCall, func() bool { return strings.Contains(run.Stderr(), inOneCall) || !run.Running() })
+			time.Sleep(time.Duration(random.IntN(1+100*round)) * time.Millisecond)
+			c.kill(run)
+		} else {
+			c.killAfter(run, 1+random.Int64N(8<<20))
+		}
+		called += strings.Count(run.Stderr(), inOneCall)
+		s.awaitNothingLeft()
+	}
+	c.run(s.again("--once")...).Wait().Want(0)
+	equal(t, "the call was made again", called > 1, true)
+	s.wantAsStreamed(c.events(), "witness")
 }

@@ -97,13 +97,14 @@ func (r *Reader) Next(wire *pg.Wire) (Step, error) {
 	if err := wire.Next(packet); err != nil {
 		return Nothing, err
 	}
+	if packet.Kind == pg.Row && len(packet.Values) == 2 && len(packet.Values[0]) == 8 { // of a call
+		packet = &pg.Packet{Kind: pg.Change, LSN: binary.BigEndian.Uint64(packet.Values[0]), Data: packet.Values[1]}
+	}
 	switch {
 	case packet.Kind == pg.Change && r.Spool != nil && r.Spool.holds(packet.Data):
 		return r.spool(packet, wire)
 	case packet.Kind == pg.Change:
 		return r.decode(packet.Data, packet.LSN)
-	case packet.Kind == pg.Row && len(packet.Values) == 2 && len(packet.Values[0]) == 8:
-		return r.decode(packet.Values[1], binary.BigEndian.Uint64(packet.Values[0]))
 	case packet.Kind == pg.Keepalive:
 		r.LSN, r.ReplyWanted = packet.LSN, packet.ReplyWanted
 		r.keepalives++

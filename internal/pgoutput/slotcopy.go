@@ -19,11 +19,12 @@ type SlotCopy struct {
 	Wire         *pg.Wire
 	Name         string
 	publications []string
+	protocol     string
 }
 
 // CopySlot copies a slot, whatever its plugin, to be read with pgoutput.
 func CopySlot(ctx context.Context, wire *pg.Wire, slot, purpose string, publications []string) (*SlotCopy, error) {
-	c := &SlotCopy{wire, wire.TemporarySlotName(purpose), publications}
+	c := &SlotCopy{wire, wire.TemporarySlotName(purpose), publications, "'proto_version', '1'"}
 	literal := sqldb.Postgres.Literal
 	return c, pg.Ask(ctx, func(ctx context.Context) error {
 		_, err := wire.Run(ctx, fmt.Sprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true, 'pgoutput')", literal(slot), literal(c.Name)), nil)
@@ -40,6 +41,15 @@ func (c *SlotCopy) LimitBuffer(ctx context.Context) error {
 	})
 }
 
+// AskForParts has later calls send large transactions in parts, for a Spool. The parts are small, so that a short call shows some.
+func (c *SlotCopy) AskForParts(ctx context.Context) error {
+	c.protocol = "'proto_version', '2', 'streaming', 'on'"
+	return pg.Ask(ctx, func(ctx context.Context) error {
+		_, err := c.Wire.Run(ctx, "SET logical_decoding_work_mem = '1MB'", nil)
+		return err
+	})
+}
+
 // Advance skips the transactions that commit before to. idle is as for pg.Wire.Run.
 func (c *SlotCopy) Advance(ctx context.Context, to uint64, idle func() error) error {
 	_, err := c.Wire.Run(ctx, fmt.Sprintf("SELECT pg_replication_slot_advance(%s, '%s')", sqldb.Postgres.Literal(c.Name), pglogrepl.LSN(to)), idle)
@@ -49,8 +59,8 @@ func (c *SlotCopy) Advance(ctx context.Context, to uint64, idle func() error) er
 // Call asks for the transactions that commit before upTo.
 func (c *SlotCopy) Call(upTo uint64) error {
 	literal := sqldb.Postgres.Literal
-	return c.Wire.QueryBinary(fmt.Sprintf("SELECT lsn, data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s, 'messages', '%t')",
-		literal(c.Name), pglogrepl.LSN(upTo), literal(pg.PublicationNames(c.publications...)), c.Wire.Messages))
+	return c.Wire.QueryBinary(fmt.Sprintf("SELECT lsn, data FROM pg_logical_slot_get_binary_changes(%s, '%s', NULL, %s, 'publication_names', %s, 'messages', '%t')",
+		literal(c.Name), pglogrepl.LSN(upTo), c.protocol, literal(pg.PublicationNames(c.publications...)), c.Wire.Messages))
 }
 
 // Read returns the copy as the server now reports it.

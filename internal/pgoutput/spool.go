@@ -1,6 +1,7 @@
 package pgoutput
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type spooled struct {
 	xid  uint32
 	file *spoolFile
 
+	firstLSN, lastLSN uint64 // of its changes so far
+
 	subtransactions []uint32         // that have not been rolled back, in the order of their first changes
 	starts          map[uint32]int64 // and where those lie in the file
 
@@ -58,6 +61,16 @@ func (s *Spool) Close() {
 
 // Empty reports whether no transaction is on its way.
 func (s *Spool) Empty() bool { return len(s.open) == 0 }
+
+// Yield returns how many bytes the transactions that are on their way have brought for one of WAL.
+func (s *Spool) Yield() (yield float64) {
+	for _, tx := range s.open {
+		if tx.file.size > 0 {
+			yield += float64(tx.file.size) / float64(max(tx.lastLSN-tx.firstLSN, 1))
+		}
+	}
+	return yield
+}
 
 func (s *Spool) drop(tx *spooled) {
 	tx.file.close()
@@ -146,6 +159,7 @@ func (t *spooled) add(xid uint32, lsn uint64, tag byte, fields []byte) error {
 		}
 		t.subtransactions, t.starts[xid] = append(t.subtransactions, xid), t.file.size
 	}
+	t.firstLSN, t.lastLSN = cmp.Or(t.firstLSN, lsn), max(t.lastLSN, lsn)
 	return t.file.add(lsn, tag, fields)
 }
 

@@ -35,6 +35,10 @@ func readCalls(r *recording) error {
 			dense, err = c.readOne(span)
 		}
 	}
+	if err == nil {
+		c.closeAhead()
+		err = c.readLarge()
+	}
 	if err != nil {
 		return err
 	}
@@ -42,10 +46,16 @@ func readCalls(r *recording) error {
 }
 
 func (c *caller) close() {
-	for _, copied := range []*pgoutput.SlotCopy{c.current, c.ahead} {
-		if copied != nil {
-			copied.Wire.Close()
-		}
+	if c.current != nil {
+		c.current.Wire.Close()
+	}
+	c.closeAhead()
+}
+
+func (c *caller) closeAhead() {
+	if c.ahead != nil {
+		c.ahead.Wire.Close()
+		c.ahead = nil
 	}
 }
 

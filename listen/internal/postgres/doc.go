@@ -10,7 +10,7 @@
 //	         lookout.go      look at the publication and its tables, as every few seconds from here on
 //	copy     rounds.go       while any table is to be copied: take a snapshot (snapshot.go), follow the slot up to it, and copy (copy.go)
 //	         crew.go         with --jobs, more connections read ahead under that snapshot
-//	follow   catchup.go      far behind, read through SQL (calls.go)
+//	follow   catchup.go      far behind, read through SQL (calls.go, and large.go for one large transaction)
 //	         stream.go       then stream, and tell the slot what it may forget
 //
 // Both routes feed one loop, in record.go. It has each table described (describe.go) and hands each change to a txn.Writer.

@@ -2,8 +2,10 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"cdc/internal/fault"
 	"cdc/internal/pg"
 	"cdc/internal/pgoutput"
 	"cdc/listen/internal/txn"
@@ -83,6 +85,10 @@ func (r *recording) read(wire *pg.Wire, chores, keepalive func() error) error {
 	}
 	if failed := r.writer.Stop(); failed != nil {
 		return failed
+	}
+	if errors.Is(err, pgoutput.ErrNotSpooled) {
+		r.follower.source.wholeOnly = true
+		return fault.Transient("%w", err)
 	}
 	return r.follower.explain(r.ctx, err)
 }

@@ -36,9 +36,8 @@ func stream(r *recording) error {
 	defer wire.Close()
 	wire.Messages = len(r.reader.Prefixes) > 0
 	start := wire.StartReplication
-	if r.reader.Spool = newSpool(r); r.reader.Spool != nil {
-		defer r.reader.Spool.Close()
-		r.reader.Spool.Prefixes = r.reader.Prefixes
+	if takesParts(r) {
+		defer useSpool(r)()
 		start = wire.StartReplicationInParts
 	}
 	if err := start(r.ctx, settings.Slot, r.writer.Position(), settings.Publication); err != nil {
@@ -50,10 +49,6 @@ func stream(r *recording) error {
 	}
 	s := &streamer{recording: r, reader: r.reader, slot: f.slot, wire: wire, sender: pgoutput.WatchSender(f.session, wire, r.reader)}
 	err = r.read(wire, s.runChores, s.keepalive)
-	if errors.Is(err, pgoutput.ErrNotSpooled) {
-		f.source.wholeOnly = true
-		return fault.Transient("%w", err)
-	}
 	if err == nil && !r.ended() {
 		err = fault.Transient("the server ended the stream")
 	}
@@ -61,16 +56,6 @@ func stream(r *recording) error {
 		wire.EndReplication()
 	}
 	return err
-}
-
-// newSpool returns nil where large transactions are to come whole. A capture that
-// must stop at one would only learn so at its commit, after it had taken all of it.
-func newSpool(r *recording) *pgoutput.Spool {
-	f := r.follower
-	if f.source.wholeOnly || !r.writer.AllowsLarge() {
-		return nil
-	}
-	return pgoutput.NewSpool(f.recorder.Capture.Path, func(xids []uint32) (bool, error) { return f.session.AnyAborted(r.ctx, xids) })
 }
 
 func (s *streamer) keepalive() error {
