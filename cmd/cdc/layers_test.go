@@ -27,7 +27,7 @@ var layers = []layer{
 	{"captures", "internal/capture", "disk masks"},
 	{"delivery", "internal/deliver internal/run", "captures formats batches"},
 	{"apply", "internal/apply", "batches sql"},
-	{"publish", "internal/publish", "batches delivery"}, // --format debezium reads its batches again from the journal
+	{"publish", "internal/publish", "batches delivery sql"}, // --format debezium reads its batches again from the journal
 	{"export", "internal/export", "batches disk"},
 	{"transactions", "listen/internal/txn", "captures sql"},
 	{"servers", "internal/setup internal/upstream internal/feedback internal/inspect internal/peek internal/watch", "captures logs formats"},

@@ -42,11 +42,14 @@ A password or token may stand in CDC_BROKER_PASSWORD.
 			newTopicFlag("partitions", &opts.Topics.Partitions),
 			newTopicFlag("replicas", &opts.Topics.Replicas),
 			&cli.StringSliceFlag{Name: "topic-config", Usage: "Kafka: give new topics the setting `NAME=VALUE`; repeat for more"},
+			&cli.StringSliceFlag{Name: "outbox", Usage: "send each new row of `TABLE` as the message it holds, like Debezium's outbox router, whose options -o takes; repeat for more"},
+			&cli.StringSliceFlag{Name: "not-outbox", Usage: "with --outbox, send `TABLE` like any other, though it has an outbox's columns"},
 			retryForFlag(&opts.RetryFor),
 			maxLineFlag(&opts.MaxLine),
 		},
 		Action: func(c *cli.Context) error {
 			opts.Topics.Configs = c.StringSlice("topic-config")
+			opts.Outboxes, opts.NotOutboxes = withoutEmpty(c.StringSlice("outbox")), c.StringSlice("not-outbox")
 			return publish.Run(c.Context, os.Stdin, os.Stdout, opts)
 		},
 	}

@@ -21,6 +21,8 @@ import (
 type Options struct {
 	To          string
 	Subject     string // a template
+	Outboxes    []string
+	NotOutboxes []string // tables that only look like one
 	MaxLine     int64
 	RetryFor    time.Duration
 	TLS         TLSOptions
@@ -81,6 +83,12 @@ func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options)
 
 func chooseComposer(opts Options, kafka bool) (composer, error) {
 	options := format.ParseOptions(cmp.Or(opts.Format, codec.Batch), opts.FormatOptions)
+	outbox := readOutboxSettings(options, opts, kafka)
+	others, err := composerOfFormat(options, opts, kafka)
+	return withOutbox(others, outbox), err
+}
+
+func composerOfFormat(options *format.Options, opts Options, kafka bool) (composer, error) {
 	if opts.Format == format.Debezium {
 		return newDebezium(options, opts)
 	}
