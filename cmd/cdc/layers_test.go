@@ -15,7 +15,7 @@ type layer struct{ name, packages, on string }
 // Events flow one way: sources know nothing of output, delivery nothing of SQL, and destinations nothing of captures.
 // A layer stands only on those above it here, and through them on theirs.
 var layers = []layer{
-	{"pure", "internal/schema internal/jsontext poll/internal/window", ""},
+	{"pure", "internal/schema internal/buffer internal/jsontext poll/internal/window", ""},
 	{"basics", "internal/fault internal/console internal/lines", "pure"},
 	{"disk", "journal internal/vfs poll/internal/ledger", "basics"},
 	{"events", "codec", "pure"},
