@@ -37,7 +37,8 @@ var layers = []layer{
 	{"status", "status", "servers"},
 	{"sync", "internal/mirror", "delivery apply export"},
 	{"verify", "internal/verify", "captures apply"},
-	{"commands", "cmd/cdc", "listen poll ack status sync verify publish"},
+	{"history", "internal/history", "captures formats sql"},
+	{"commands", "cmd/cdc", "listen poll ack status sync verify publish history"},
 	// These share no code with the product, whose output they check, but for the types of a schema event.
 	{"harness", "internal/dbtest internal/cdctest internal/batchline/batchtest packaging", "pure"},
 	{"crashes", "internal/vfs/crashfs", "disk"},

@@ -28,12 +28,19 @@ func TestEveryFormatIsMaskedAndItsReadersNeedNoKey(t *testing.T) {
 		r.source.Exec(t, "UPDATE users SET kind = 'topsecret2'")
 		r.capturePending().Want(0)
 
+		if !r.polls {
+			formats = append(formats, "debezium")
+		}
 		if !r.polls && r.engine == dbtest.PostgreSQL {
 			formats = append(formats, "wal2json")
 		}
 		r.cdc.Env = append(r.cdc.Env, "CDC_MASK_KEY=")
 		for _, format := range formats {
-			printed := r.run("read", "-c", r.name, "--once", "--format", format).Want(0).Stdout
+			args := []string{"read", "-c", r.name, "--once", "--format", format}
+			if format == "debezium" {
+				args = append(args, "-o", "topic.prefix=shop", "-o", "value.converter.schemas.enable")
+			}
+			printed := r.run(args...).Want(0).Stdout
 			cdctest.WantAll(t, printed, hashOf("topsecret2")[:20], "2000")
 			cdctest.WantNone(t, printed, "2000-01-02")
 		}

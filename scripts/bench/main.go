@@ -33,6 +33,7 @@ var defaults = []benchmark{
 	{"poll", "poll: PostgreSQL", (*bench).pollPostgres},
 	{"poll-sqlite", "poll: SQLite", (*bench).pollSQLite},
 	{"poll-mariadb", "poll: MariaDB", (*bench).pollMariaDB},
+	{"mask", "listen and poll with one hashed column", (*bench).masks},
 	{"poll-many", "poll: a hundred idle tables", (*bench).pollMany},
 	{"reread", "poll: rows read for each row delivered", (*bench).reread},
 	{"watch", "watch: from start to ready", (*bench).watch},
