@@ -16,9 +16,8 @@ func watchCommand() *cli.Command {
 	formatFlag := choiceFlag("format", "print as `FORMAT`: diff (for people) or rows (an event a line, as JSON)", &form, "diff", "rows")
 	formatFlag.DefaultText = "diff on a terminal, else rows"
 	return &cli.Command{
-		Name:     "watch",
-		Category: "SEE WHAT IS CHANGING",
-		Usage:    "print a database's changes as they happen, and store nothing",
+		Name:  "watch",
+		Usage: "print a database's changes as they happen, and store nothing",
 		Description: `Is tail -f for PostgreSQL, MySQL and MariaDB. It needs no capture, slot or
 publication, leaves nothing behind, and never makes a write fail. What happens
 while it is not running is not shown; to lose nothing, use cdc listen.

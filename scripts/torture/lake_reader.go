@@ -66,7 +66,7 @@ func (l *exportedLake) checkFilesStay() error {
 
 const countDeltaRows = `
 import glob, sys, deltalake
-tables = [deltalake.DeltaTable(folder) for folder in glob.glob(sys.argv[1] + "/[!_]*")]
+tables = [deltalake.DeltaTable(folder) for folder in glob.glob(sys.argv[1] + "/[!_]*/")]
 counts = [deltalake.QueryBuilder().register("t", t).execute("SELECT count(_event_id) FROM t WHERE _seq > 0").read_all() for t in tables]
 print(sum(count.column(0).to_pylist()[0] for count in counts), end="")
 `
