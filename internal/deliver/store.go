@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"runtime/debug"
 	"sync/atomic"
@@ -21,7 +22,7 @@ const (
 )
 
 // store gives batches to a destination in this process, and acknowledges each when it is durable there.
-// While one is stored the next is read, cut and converted, so two buffers take turns.
+// While one is stored the next is read, cut and converted, so two buffers take turns; and the one before is acknowledged.
 type store struct {
 	capture     *capture.Capture
 	uid         string
@@ -33,7 +34,8 @@ type store struct {
 	reader      codec.Reader
 	converter   destination.Converter
 	next, spare *destination.Buffer
-	storing     chan error // nil unless a batch has been started and its result not yet taken
+	storing     chan error    // nil unless a batch has been started and its result not yet taken
+	stored      chan struct{} // closed when that batch is durable and only its acknowledgement is left
 
 	held   uint64 // the last batch that an accumulator has and has not committed, or zero
 	heldAt time.Time
@@ -56,7 +58,7 @@ func (s *store) send(ctx context.Context, b *batch) error {
 	if err := s.convert(b, s.next); err != nil {
 		return err
 	}
-	if err := s.await(); err != nil {
+	if err := s.awaitStored(); err != nil {
 		return err
 	}
 	s.start(ctx, b.cut.Number, &s.next.Batch)
@@ -98,12 +100,21 @@ func (s *store) convert(b *batch, buffer *destination.Buffer) error {
 }
 
 func (s *store) start(ctx context.Context, number uint64, batch *destination.Batch) {
-	storing := make(chan error, 1)
-	s.storing, s.settled, s.sentAt = storing, false, time.Now()
+	earlier, storing, stored := s.storing, make(chan error, 1), make(chan struct{})
+	s.storing, s.stored, s.settled, s.sentAt = storing, stored, false, time.Now()
 	s.busy.Add(1)
 	go func() {
 		defer s.busy.Add(-1)
-		err := s.deliver(ctx, number, batch)
+		err := s.destination.Store(ctx, batch)
+		if earlier != nil {
+			err = cmp.Or(<-earlier, err)
+		}
+		if accumulator, accumulates := s.destination.(destination.Accumulator); accumulates {
+			err = s.hold(ctx, accumulator, number, err)
+		} else if err == nil {
+			close(stored)
+			err = s.capture.Journal.Acknowledge(s.consumer, number, false)
+		}
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx) // the interruption is the cause, however the driver spells it
 		}
@@ -114,17 +125,13 @@ func (s *store) start(ctx context.Context, number uint64, batch *destination.Bat
 	}()
 }
 
-func (s *store) deliver(ctx context.Context, number uint64, batch *destination.Batch) error {
-	err := s.destination.Store(ctx, batch)
-	accumulator, accumulates := s.destination.(destination.Accumulator)
-	switch {
-	case err != nil && s.held > 0:
-		_ = s.commit(ctx, accumulator) // the batches before this one need not wait for it; if that fails too, they come again
+// hold follows an accumulator's Store, which has returned err.
+func (s *store) hold(ctx context.Context, accumulator destination.Accumulator, number uint64, err error) error {
+	if err != nil {
+		if s.held > 0 {
+			_ = s.commit(ctx, accumulator) // the batches before this one need not wait for it; if that fails too, they come again
+		}
 		return err
-	case err != nil:
-		return err
-	case !accumulates:
-		return s.capture.Journal.Acknowledge(s.consumer, number, false)
 	}
 	s.held, s.heldAt = number, time.Now()
 	if accumulator.Due(0) {
@@ -155,6 +162,18 @@ func (s *store) commitIfDue(ctx context.Context, accumulator destination.Accumul
 	err := s.commit(ctx, accumulator)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	return err
+}
+
+// awaitStored returns when the destination can take another batch.
+func (s *store) awaitStored() (err error) {
+	if s.storing != nil {
+		select {
+		case <-s.stored:
+		case err = <-s.storing:
+			s.storing = nil
+		}
 	}
 	return err
 }

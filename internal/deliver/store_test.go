@@ -131,3 +131,29 @@ func TestNothingFollowsABatchThatTheDestinationRefuses(t *testing.T) {
 		t.Fatal(err, to.got)
 	}
 }
+
+type storeFunc func() error
+
+func (f storeFunc) Store(context.Context, *destination.Batch) error { return f() }
+
+func TestAnAcknowledgementFollowsItsBatchAndLagsByOneAtMost(t *testing.T) {
+	f := newFixture(t)
+	for range 20 {
+		f.frame(1, 1)
+	}
+	var stored uint64
+	wantAcknowledged := func(lag uint64) error {
+		progress, err := f.capture.Journal.Progress(capture.DefaultConsumer)
+		if err == nil && (progress.Number > stored || progress.Number+lag < stored) {
+			return fmt.Errorf("%d batches are stored, and %d acknowledged", stored, progress.Number)
+		}
+		return err
+	}
+	f.must(f.storeAll(storeFunc(func() error {
+		defer func() { stored++ }()
+		return wantAcknowledged(1)
+	}), 1))
+	if err := wantAcknowledged(0); err != nil || stored != 40 {
+		t.Fatal(err, stored)
+	}
+}
