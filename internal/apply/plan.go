@@ -135,6 +135,11 @@ func (p *plan) convert(t *table, row destination.Row, isKey bool) ([]engine.Cell
 			return nil, fmt.Errorf("column %s, of type %s, cannot hold a null: the server would make up a value", column.Name, column.Declared)
 		case value.State == codec.Null:
 			p.cells = append(p.cells, engine.Cell{Column: column, Form: engine.AsNull})
+		case column.TakesAsSent(b.types[i]):
+			// Field by field, since the processor stalls on copying a cell that has just been written.
+			p.cells = append(p.cells, engine.Cell{})
+			cell := &p.cells[len(p.cells)-1]
+			cell.Column, cell.Form, cell.Text = column, engine.AsText, value.Text
 		default:
 			converted, err := column.Convert(value.Text, b.types[i])
 			if err != nil {

@@ -41,7 +41,7 @@ var (
 // Convert respells the source's text for the column, by the source's type.
 // It refuses what the server would round, cut or guess at without an error.
 func (c *Column) Convert(text []byte, from SourceType) (Cell, error) {
-	if from.Same && c.Rules.TakesEvents && c.Kind != MoneyKind {
+	if c.TakesAsSent(from) {
 		return Cell{c, AsText, text}, nil
 	}
 	if c.Rules.NoZeroByte && c.Kind != BytesKind && bytes.IndexByte(text, 0) >= 0 {
@@ -52,6 +52,11 @@ func (c *Column) Convert(text []byte, from SourceType) (Cell, error) {
 		return Cell{c, AsText, text}, err
 	}
 	return c.convertScalar(text, from.Scalar())
+}
+
+// TakesAsSent reports whether Convert leaves every value as it is.
+func (c *Column) TakesAsSent(from SourceType) bool {
+	return from.Same && c.Rules.TakesEvents && c.Kind != MoneyKind
 }
 
 func (c *Column) convertScalar(text []byte, typeID uint32) (Cell, error) {
