@@ -10,10 +10,13 @@ import (
 const maxNesting = 100
 
 // appendDocument nests a json value, on one line and with every digit kept.
-// The standard library does it, since its check is strict and the text may come from a column of any type.
+// The standard library does all but the common kind, since its check is strict and the text may come from a column of any type.
 func appendDocument(dst, text []byte) ([]byte, bool) {
 	if !utf8.Valid(text) || tooDeep(text) {
 		return nil, false
+	}
+	if nested, ok := appendCommonDocument(dst, text); ok {
+		return nested, true
 	}
 	compact := bytes.NewBuffer(dst)
 	err := json.Compact(compact, text)
