@@ -19,7 +19,7 @@ import (
 
 const (
 	// aheadBytes bounds the lines that are parsed and not yet stored. One counts as half of it at most, so there is always room for two.
-	aheadBytes = 12 << 20
+	aheadBytes = 8 << 20
 	// mostAhead bounds their number, where batches can be stored together.
 	mostAhead = 128
 )
