@@ -56,6 +56,8 @@ type scenario struct {
 	sync bool
 	// lake makes that destination Parquet files, which are read with what scripts/test --install fetches.
 	lake bool
+	// piped has listen | apply | ack keep the copy, in place of sync.
+	piped bool
 	// favoured is the name of a fault that comes first and then every third time.
 	favoured string
 }
@@ -64,6 +66,7 @@ func scenarios() []scenario {
 	all := []scenario{
 		{name: "listen", engine: dbtest.PostgreSQL, listen: true},
 		{name: "snapshot", engine: dbtest.PostgreSQL, listen: true, snapshot: true},
+		{name: "pipe", engine: dbtest.PostgreSQL, listen: true, snapshot: true, sync: true, piped: true},
 	}
 	for _, engine := range dbtest.Engines() {
 		all = append(all, scenario{name: "poll-" + string(engine), engine: engine})

@@ -22,7 +22,11 @@ func newCopy(t *trial) receiver {
 	if t.lake {
 		return &exportedLake{mirrored: m, inBucket: t.seed&1 > 0, piped: t.seed&2 > 0 && t.listen, delta: t.seed&4 > 0}
 	}
-	return &syncedCopy{mirrored: m, engine: engines[t.seed%uint64(len(engines))]}
+	synced := &syncedCopy{mirrored: m, engine: engines[t.seed%uint64(len(engines))]}
+	if t.piped {
+		return &pipedCopy{syncedCopy: synced}
+	}
+	return synced
 }
 
 // askForCopy waits for the capture to exist, which a row in the copy proves.

@@ -84,11 +84,16 @@ func (c *syncedCopy) runSync(ctx context.Context, reconcile string, flags ...str
 	defer context.AfterFunc(ctx, cdc.kill)()
 	p.cdc.Store(cdc)
 	<-cdc.exited
+	c.excuseOutage(cdc, outages)
+	return p.judge(cdc)
+}
+
+// excuseOutage is for a process that has ended, given the count of outages at its start.
+func (c *syncedCopy) excuseOutage(cdc *process, outages int64) {
 	// Only the first connection is given up at once. A later one is tried again for longer than an outage lasts.
 	if outages%2 == 1 || c.outages.Load() != outages && strings.Contains(cdc.stderr.String(), "connect") {
 		cdc.excuse(7)
 	}
-	return p.judge(cdc)
 }
 
 // keepReading plays a user of the copy, who must never see a table shrink because it is being copied again.
