@@ -87,10 +87,16 @@ func (e *Encoder) split(table *layout, change *codec.Change) []record {
 	case codec.Update:
 		if !table.changesKey(before, after) {
 			e.add(record{op: opUpdate, before: before, after: after, key: after})
-		} else if !e.skips(opUpdate) {
-			e.add(record{op: opDelete, before: before, key: before, header: "__debezium.newkey", otherKey: after})
-			e.add(record{op: opCreate, after: after, key: after, header: "__debezium.oldkey", otherKey: before})
+			break
 		}
+		add := e.add
+		if table.engine.skipsKeyChangeAsUpdate() {
+			if add = e.addAlways; e.skips(opUpdate) {
+				break
+			}
+		}
+		add(record{op: opDelete, before: before, key: before, header: "__debezium.newkey", otherKey: after})
+		add(record{op: opCreate, after: after, key: after, header: "__debezium.oldkey", otherKey: before})
 	}
 	return e.records
 }
@@ -98,9 +104,12 @@ func (e *Encoder) split(table *layout, change *codec.Change) []record {
 func (e *Encoder) skips(op byte) bool { return strings.IndexByte(e.settings.Skipped, op) >= 0 }
 
 func (e *Encoder) add(r record) {
-	if e.skips(r.op) {
-		return
+	if !e.skips(r.op) {
+		e.addAlways(r)
 	}
+}
+
+func (e *Encoder) addAlways(r record) {
 	e.records = append(e.records, r)
 	if r.op == opDelete && e.settings.Tombstones {
 		r.op = opTombstone

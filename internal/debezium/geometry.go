@@ -64,6 +64,7 @@ func wkbOf(shape uint32, coordinates ...float64) []byte {
 func postgresShape(s *Settings, name string) *connectType {
 	// reading gives spell the numbers of a text: that many of them, or for zero any number of pairs.
 	reading := func(t *connectType, zero string, count int, spell func(dst []byte, n []float64, bracket byte) []byte) *connectType {
+		t.alwaysOptional = name != "point"
 		t.zero, t.encode = zero, func(dst, text []byte) ([]byte, error) {
 			var numbers []float64
 			for word := range bytes.FieldsFuncSeq(text, func(char rune) bool { return strings.ContainsRune("()[]{}<>,", char) }) {
@@ -127,7 +128,7 @@ func postgresShape(s *Settings, name string) *connectType {
 // mysqlShape reads what MySQL stores: four bytes of SRID, and well-known binary.
 func mysqlShape(s *Settings, isPoint bool) *connectType {
 	t := geometryType(s)
-	t.zeroJSON = string(appendGeometry(nil, wkbOf(wkbPoint, 0, 0), 0, "null"))
+	t.alwaysOptional, t.zeroJSON = true, string(appendGeometry(nil, wkbOf(wkbPoint, 0, 0), 0, "null"))
 	if isPoint {
 		t = pointType()
 		t.zeroJSON = string(appendPoint(nil, 0, 0, 0))

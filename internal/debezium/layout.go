@@ -16,6 +16,8 @@ type engine interface {
 	typeOf(s *Settings, column codec.Column, declared codec.DeclaredColumn) *connectType
 	// defaultOf returns the text of the value that Debezium takes for the column's default.
 	defaultOf(column codec.Column, declared codec.DeclaredColumn) (text string, has bool)
+	// skipsKeyChangeAsUpdate reports whether skipped.operations takes a key change for an update, and not for a delete and a create.
+	skipsKeyChangeAsUpdate() bool
 
 	// These give the parts of the field "source".
 	sourceSchema() string
@@ -166,7 +168,7 @@ func (e *Encoder) newField(l *layout, kind *connectType, index int) field {
 			fallback = nil
 		}
 	}
-	f.schema = kind.schema(!declared.NotNull, string(fallback), column.Name)
+	f.schema = kind.schema(!declared.NotNull || kind.alwaysOptional, string(fallback), column.Name)
 	if fallback != nil && e.settings.NullAsDefault && !declared.NotNull {
 		f.null, f.hidesNull = fallback, true
 	}

@@ -13,6 +13,8 @@ import (
 // mysql is Debezium's connector for MySQL. It serves MariaDB too.
 type mysql struct{}
 
+func (mysql) skipsKeyChangeAsUpdate() bool { return true }
+
 func (mysql) sourceSchema() string {
 	return sourceSchema("mysql", optional("string", "table"), required("int64", "server_id"), optional("string", "gtid"), required("string", "file"),
 		required("int64", "pos"), required("int32", "row"), optional("int64", "thread"), optional("string", "query"))

@@ -16,6 +16,8 @@ import (
 // postgres is Debezium's connector for PostgreSQL.
 type postgres struct{ database string }
 
+func (postgres) skipsKeyChangeAsUpdate() bool { return false }
+
 func (postgres) sourceSchema() string {
 	return sourceSchema("postgresql", required("string", "schema"), required("string", "table"), optional("int64", "txId"), optional("int64", "lsn"),
 		optional("int64", "xmin"), optional("string", "origin"), optional("int64", "origin_lsn"))

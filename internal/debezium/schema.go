@@ -18,6 +18,8 @@ type connectType struct {
 	inner   string // its schema's members for the parts of a struct, an array or a map
 	logical string // those for its name, version and parameters
 
+	alwaysOptional bool // even in a NOT NULL column
+
 	encode       encoder
 	encodeCopied encoder // for a row of a snapshot; nil if that is no different
 	zero         string  // the source's text for what a NOT NULL column shows where it has no value
@@ -126,9 +128,9 @@ func booleanType() *connectType {
 
 func binaryType(s *Settings) *connectType {
 	var raw []byte
-	t := &connectType{kind: "string", zero: `\x`, unavailable: appendBinary(nil, []byte(s.Placeholder), s.Binaries)}
+	t := &connectType{kind: "string", zero: `\x`, unavailable: []byte(quote(s.Placeholder))}
 	if s.Binaries == "bytes" {
-		t.kind = "bytes"
+		t.kind, t.unavailable = "bytes", appendBase64(nil, []byte(s.Placeholder))
 	}
 	t.encode = func(dst, text []byte) (_ []byte, err error) {
 		if raw, err = appendBytea(small(raw), text); err != nil {

@@ -30,7 +30,7 @@ const declaredQuery = `
 				SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, t.typtypmod
 				FROM step JOIN pg_catalog.pg_type t ON t.oid = step.type WHERE step.type <> sent.base)
 			SELECT max(modifier) FROM step) END,
-		COALESCE(a.attnotnull, false),
+		COALESCE(a.attnotnull OR sent.type <> sent.base AND (SELECT typnotnull FROM pg_catalog.pg_type WHERE oid = sent.type), false),
 		COALESCE(CASE WHEN a.atthasdef AND a.attgenerated = '' THEN
 			(SELECT pg_catalog.pg_get_expr(adbin, 0) FROM pg_catalog.pg_attrdef WHERE adrelid = sent.relation AND adnum = a.attnum) END, ''),
 		CASE WHEN base.typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = base.oid ORDER BY enumsortorder) END,
