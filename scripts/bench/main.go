@@ -54,6 +54,9 @@ var defaults = []benchmark{
 var onRequest = []benchmark{
 	{"tenfold", "listen and poll at ten times the rows", (*bench).tenfold},
 	{"publish-kafka", "listen | publish | ack into real Kafka", (*bench).publishKafka},
+	{"debezium", "listen --format debezium, beside Debezium", (*bench).asDebezium},
+	{"debezium-snapshot", "the first copy, beside Debezium", (*bench).debeziumSnapshot},
+	{"debezium-latency", "from insert to output, beside Debezium", (*bench).debeziumLatency},
 	{"soak", "listen | ack for 30 minutes at 1,000 transactions a second", (*bench).soak},
 	{"verify-tenfold", "verify at ten times the rows", (*bench).verifyTenfold},
 	{"verify-soak", "verify, again and again, for an hour of mixed writes", (*bench).verifySoak},
