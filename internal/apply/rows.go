@@ -92,6 +92,7 @@ func (s *session) warnOfGap(t *table, c *engine.Change) {
 		s.warn("missed "+t.name.String(), fmt.Sprintf("%s found no row to change in %s, which so differs from its source", c.Event, t.name), cure)
 	case c.Action == engine.Insert && !c.Whole:
 		s.warn("unsent "+t.name.String(), fmt.Sprintf("%s adds a row without its Unchanged values, which %s so lacks", c.Event, t.name),
-			"at the source: ALTER TABLE "+sqldb.Postgres.Quote(c.Event.Table.Schema, c.Event.Table.Name)+" REPLICA IDENTITY FULL")
+			"at the source: ALTER TABLE "+sqldb.Postgres.Quote(c.Event.Table.Schema, c.Event.Table.Name)+" REPLICA IDENTITY FULL",
+			"but not if a publication leaves out any of its columns, since the server would then refuse its updates")
 	}
 }
