@@ -41,7 +41,7 @@ func TestGuidesShowWhatTheirCommandsPrint(t *testing.T) {
 	if len(pages) == 0 {
 		t.Fatal("found no guides:", err)
 	}
-	for _, page := range append(pages, "../../docs/wal2json.md", "../../docs/debezium.md", "../../docs/log.md", "../../docs/masking.md") {
+	for _, page := range append(pages, "../../README.md", "../../docs/wal2json.md", "../../docs/debezium.md", "../../docs/log.md", "../../docs/masking.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(page)

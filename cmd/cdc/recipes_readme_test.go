@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	shellBlock   = regexp.MustCompile("(?s)```(?:sh|console)\n(.*?)```")
+	shellBlock   = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	continuation = regexp.MustCompile(`(?:(\|)|\\)\n\s*`)
 	follower     = regexp.MustCompile(`\bcdc (listen|poll|read|sync)\b`)
 	sqliteCopy   = regexp.MustCompile(`--to file:(\S+)`)
