@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -38,6 +39,10 @@ func (w *Watch) Meet(id ID, shape Shape, fits func(*View) bool) (*View, error) {
 		w.suspend(id, "columns were added and dropped beside an excluded one")
 		return nil, nil
 	}
+	if w.isAmbiguous(id, shape) {
+		w.suspend(id, "a column was dropped, and another like it has taken its place")
+		return nil, nil
+	}
 	// A name alone decides nothing: the table is known by its identity, and may have had other names in between.
 	name := schema.Name{Schema: shape.Schema, Name: shape.Name}
 	renamed := next != nil && name == next.Look.Name && name != current.Look.Name
@@ -56,6 +61,23 @@ func (w *Watch) Meet(id ID, shape Shape, fits func(*View) bool) (*View, error) {
 	}
 	w.suspend(id, reason)
 	return nil, nil
+}
+
+// isAmbiguous reports whether two looks have the shape, with other columns behind the same names.
+// A step lies a little after its look, so a row that comes before it may already have the columns of a later one.
+func (w *Watch) isAmbiguous(id ID, shape Shape) bool {
+	var first *View
+	watched := w.state.Watched[id]
+	for _, step := range append([]Step{{View: watched.View}}, watched.Steps...) {
+		if step.View == nil || !slices.Equal(step.View.Shape().Columns, shape.Columns) {
+			continue
+		}
+		first = cmp.Or(first, step.View)
+		if !slices.EqualFunc(first.Look.Description.Columns, step.View.Look.Description.Columns, func(a, b schema.Column) bool { return a.Identity == b.Identity }) {
+			return true
+		}
+	}
+	return false
 }
 
 // viewsOf returns the view in force and, if the open transaction may bring it into force, the next. Either may be nil.
