@@ -48,8 +48,14 @@ type pipeline struct {
 func (p *pipeline) keepRunning(ctx context.Context) error {
 	random := p.trial.random(forRuns)
 	for ctx.Err() == nil {
-		flags := strings.Fields(pick(random, "", "", "", "--once", "--max-batches 20") +
-			pick(random, "", " --batch-events 10", " --linger 30ms", " --batch-bytes 16KiB"))
+		sizes := pick(random, "", " --batch-events 10", " --linger 30ms", " --batch-bytes 16KiB")
+		if random.IntN(5) == 0 {
+			if err := p.runIntoFile(ctx, sizes); err != nil {
+				return err
+			}
+			continue
+		}
+		flags := strings.Fields(pick(random, "", "", "", "--once", "--max-batches 20") + sizes)
 		how := pick(random, throughPipe, throughPipe, throughExec)
 		if how == throughPipe && random.IntN(4) == 0 {
 			flags = append(flags, "--window", "3")
