@@ -176,7 +176,7 @@ func (s Server) judgeFailoverSlot() Failover {
 	if copying == nil {
 		return Failover{
 			Explanation: "no standby in synchronized_standby_slots has reported a copy of it yet",
-			Hints:       []string{"a new slot takes up to a minute; else set sync_replication_slots and hot_standby_feedback on the standby, and a dbname in its primary_conninfo"},
+			Hints:       []string{"a new copy takes up to a minute after the slot's reader has caught up; else set sync_replication_slots and hot_standby_feedback on the standby, and a dbname in its primary_conninfo"},
 		}
 	}
 	return Failover{Survives: true, Explanation: "it waits for the standby of " + strings.Join(copying, " and ") + ", which keeps copies of slots; cdc inspect there shows whether this one's is ready"}

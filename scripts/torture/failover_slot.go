@@ -39,10 +39,11 @@ func (t *trial) failOverWithSlot(ctx context.Context, random *rand.Rand) (err er
 			standby.Close()
 		}
 	}()
-	if err := s.awaitSlotCopy(ctx, old, standby); err != nil {
+	if err := t.awaitSlotCopy(ctx, old, standby); err != nil {
 		return err
 	}
 
+	pause(random, holdMilliseconds)
 	if err := standby.Stop(); err != nil {
 		return err
 	}
@@ -58,7 +59,11 @@ func (t *trial) failOverWithSlot(ctx context.Context, random *rand.Rand) (err er
 }
 
 // awaitSlotCopy makes the capture's slot a failover slot that waits for the standby, and returns when that has a copy.
-func (s *source) awaitSlotCopy(ctx context.Context, primary, standby *dbtest.Postgres) error {
+// That takes until the slot has passed the standby's start, so the writers rest for a slow consumer to get there.
+func (t *trial) awaitSlotCopy(ctx context.Context, primary, standby *dbtest.Postgres) error {
+	s := t.source
+	s.resting.Store(true)
+	defer s.resting.Store(false)
 	physical, err := standby.Admin.QueryValue("SHOW primary_slot_name")
 	if err != nil {
 		return err
@@ -69,14 +74,26 @@ func (s *source) awaitSlotCopy(ctx context.Context, primary, standby *dbtest.Pos
 	if err := errors.Join(s.markForFailover(primary), standby.CatchUp(primary)); err != nil {
 		return err
 	}
-	ready := await(ctx, func() bool {
+	isReady := func() bool {
 		time.Sleep(50 * time.Millisecond)
-		_ = primary.Admin.Run("SELECT pg_log_standby_snapshot()") // which lets the slot move on; else it is 15 s
-		copies, _ := standby.Admin.QueryValue("SELECT count(*) FROM pg_replication_slots WHERE synced AND NOT temporary AND invalidation_reason IS NULL")
-		return copies == "1"
-	})
-	if !ready {
-		return errors.New("the standby has no copy of the slot")
+		_ = primary.Admin.Run("SELECT pg_current_xact_id()", "SELECT pg_log_standby_snapshot()") // which lets the slot move on; else it is 15 s
+		const copied = "SELECT catalog_xmin::text FROM pg_replication_slots WHERE synced AND NOT temporary AND invalidation_reason IS NULL"
+		needed, _ := standby.Admin.QueryValue(copied)
+		if needed == "" {
+			return false
+		}
+		// Until the standby's feedback has come, the primary may remove catalog rows that the copy needs, and replay then invalidates it.
+		held, _ := primary.Admin.QueryValue("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '" + physical + "' AND catalog_xmin::text::int8 <= " + needed)
+		if held != "1" || standby.CatchUp(primary) != nil {
+			return false
+		}
+		needed, _ = standby.Admin.QueryValue(copied)
+		return needed != ""
+	}
+	for before := t.receiver.progress(); !await(ctx, isReady); before = t.receiver.progress() {
+		if t.receiver.progress() == before {
+			return errors.New("the standby has no copy of the slot, and nothing arrives")
+		}
 	}
 	return nil
 }

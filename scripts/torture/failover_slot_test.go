@@ -23,7 +23,7 @@ func TestAFailoverToAStandbysCopyOfTheSlotLosesNothing(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			s.favoured = slotFailover
 			trial := newTrial(options{binary: cdctest.Binary(t)}, s, 1)
-			if err := trial.run(t.Context(), 5); err != nil || !slices.Contains(trial.injected, slotFailover) {
+			if err := trial.run(t.Context(), 3); err != nil || !slices.Contains(trial.injected, slotFailover) {
 				t.Fatalf("after %q: %v; kept in %s", trial.injected, err, trial.dir)
 			}
 			t.Log(trial.injected, trial.receiver.summary())

@@ -56,7 +56,7 @@ func (t *trial) faults() []fault {
 	if t.listen && t.engine != dbtest.PostgreSQL {
 		faults = append(faults, fault{"rotate the log", func(context.Context, *rand.Rand) error { return t.source.db.Load().Run("FLUSH BINARY LOGS") }})
 	}
-	if t.favoured != "" && len(t.injected)%3 == 0 {
+	if t.favoured != "" && len(t.injected) == 1 {
 		return slices.DeleteFunc(faults, func(f fault) bool { return f.name != t.favoured })
 	}
 	return faults

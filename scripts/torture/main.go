@@ -58,7 +58,7 @@ type scenario struct {
 	lake bool
 	// piped has listen | apply | ack keep the copy, in place of sync.
 	piped bool
-	// favoured is the name of a fault that comes first and then every third time.
+	// favoured is the name of a fault that is sure to come, as the second.
 	favoured string
 }
 

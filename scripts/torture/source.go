@@ -24,6 +24,8 @@ type source struct {
 	proxy  *dbtest.Proxy
 	db     atomic.Pointer[dbtest.Database] // a failover replaces it
 	dsn    string
+
+	resting atomic.Bool // the writers begin no transaction
 }
 
 func (s *source) start(t *trial) error {

@@ -33,7 +33,7 @@ type writer struct {
 func (w *writer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A fault or a duplicate key rolls the transaction back, and the tables tell what was committed.
-		if w.trial.source.commit(w.transaction()) != nil {
+		if w.trial.source.resting.Load() || w.trial.source.commit(w.transaction()) != nil {
 			time.Sleep(10 * time.Millisecond)
 		}
 		pause(w.random, 20)
