@@ -1,6 +1,6 @@
 // Command torture runs cdc under mixed writes and random faults, and checks its promises.
 //
-//	go run ./scripts/torture [-faults N] [-seed N] [SCENARIO...]
+//	go run ./scripts/torture [-faults N] [-seed N] [-lakes] [SCENARIO...]
 //
 // A run is a series of trials, each with a new source and capture. A trial's seed fixes
 // its settings, its writes and its faults, though not how they interleave.
@@ -39,6 +39,7 @@ type options struct {
 	seed         uint64
 	faults, jobs int
 	limit        time.Duration
+	lakes        bool
 	disk, binary string
 	planted      *bug
 	scenarios    []scenario
@@ -94,6 +95,7 @@ func main() {
 	flag.IntVar(&opts.faults, "faults", 1000, "inject this many faults")
 	flag.DurationVar(&opts.limit, "time", 30*time.Minute, "inject no more after this long")
 	flag.IntVar(&opts.jobs, "jobs", 3, "run this many trials at once; 1 with -disk")
+	flag.BoolVar(&opts.lakes, "lakes", false, "add the lake scenarios, which need what scripts/test --install fetches")
 	flag.StringVar(&opts.disk, "disk", "", "keep the captures in `DIR`, on a file system of at most 1 GiB, and fill it at times")
 	flag.Func("plant", "build cdc with a `BUG`, and succeed only if it is caught: "+strings.Join(slices.Sorted(maps.Keys(bugs)), ", "), func(name string) error {
 		if opts.planted = bugs[name]; opts.planted == nil {
@@ -128,7 +130,7 @@ func (o *options) choose(names []string) error {
 		o.scenarios = append(o.scenarios, all[i])
 	}
 	if len(names) == 0 {
-		o.scenarios = all
+		o.scenarios = slices.DeleteFunc(all, func(s scenario) bool { return s.lake && !o.lakes })
 	}
 	return nil
 }
