@@ -8,7 +8,7 @@ func (v verbatim) composeLogical(batch *destination.Batch, event *destination.Ev
 	prefix := event.Message.Prefix
 	return message{
 		event: event, value: event.JSON,
-		subject: v.subjects.fill(batch.CaptureID, &destination.Table{Source: event.Table.Source, Schema: "message", Name: prefix}),
+		subject: v.subjects.fill(batch.CaptureID, &destination.Table{Source: event.Table.Source, Schema: "message", Name: abridged(prefix)}),
 		key:     append(appendString([]byte(`{"prefix":`), prefix), '}'),
 	}
 }

@@ -116,10 +116,10 @@ var plainWords = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
 // topicWords leaves a value as it is where every broker takes that. A row that could never be sent would hold up all behind it.
 func topicWords(value string) string {
-	if plainWords.MatchString(value) {
+	if plainWords.MatchString(value) && len(value) <= longestValue {
 		return value
 	}
-	return escapeName(value)
+	return escapeName(abridged(value))
 }
 
 // outboxColumn is a column that a message is made from, with the option that names it.

@@ -80,15 +80,18 @@ func TestMessagesAnOutboxAndOtherTablesReachNATSOnce(t *testing.T) {
 	db.Exec(t, "CREATE TABLE orders (id int PRIMARY KEY)", "CREATE TABLE outbox (id int PRIMARY KEY, aggregatetype text, aggregateid text, payload jsonb)")
 	cdc.OK("listen", "--dsn", db.DSN(), "-c", db.Name, "--setup", "--messages", "*", "--once")
 	db.Exec(t, "BEGIN", "INSERT INTO orders VALUES (1)", `SELECT pg_logical_emit_message(false, 'a.*', '\xff'::bytea)`, "SELECT pg_logical_emit_message(true, 'billing', 'invoice 9')",
-		`INSERT INTO outbox VALUES (1, 'order-line.v1', '1', '{"n":1}'), (2, 'a >', NULL, '2'), (3, NULL, '1', '3')`, "DELETE FROM outbox", "COMMIT")
+		`INSERT INTO outbox VALUES (1, 'order-line.v1', '1', '{"n":1}'), (2, 'a >', NULL, '2'), (3, NULL, '1', '3')`, "DELETE FROM outbox",
+		"INSERT INTO outbox VALUES (4, repeat('x', 5000), '1', '4')", "SELECT pg_logical_emit_message(true, repeat('x', 5000), 'long')", "COMMIT")
 	batches := cdc.OK("listen", "-c", db.Name, "--once").Stdout
 	for range 2 {
 		cdc.Pipe(batches, "publish", "--to", "nats://"+server.addr, "--outbox", "outbox", "-o", "route.topic.replacement=cdc.out.${routedByValue}").Want(0)
 	}
 
+	abridged := strings.Repeat("x", 64) + "_c59d3c0480cc2d71"
 	want := [][2]string{
 		{"cdc.message.a-2E-2A", `"ContentBase64":"/w=="`}, {"cdc.public.orders", `"Operation":"insert"`}, {"cdc.message.billing", `"Content":"invoice 9"`},
 		{"cdc.out.order-line.v1", `{"n": 1}`}, {"cdc.out.a-20-3E", "2"}, {"cdc.out.-", "3"},
+		{"cdc.out." + abridged, "4"}, {"cdc.message." + abridged, `"Content":"long"`},
 	}
 	info, err := stream.Info(t.Context())
 	if dbtest.Must(t, err); info.State.Msgs != uint64(len(want)) {

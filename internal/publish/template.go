@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
@@ -78,4 +79,17 @@ func escapeName(name string) string {
 		}
 	}
 	return word.String()
+}
+
+// longestValue leaves room for the default templates in the 249 characters of a Kafka topic.
+const longestValue = 230
+
+// abridged is for a value of a row or a message that goes into a subject. Unlike a table's name it has no limit,
+// and one that no broker takes would hold up all behind it. Escaping makes at most three characters of a byte.
+func abridged(value string) string {
+	if len(escapeName(value)) <= longestValue {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value))
+	return fmt.Sprintf("%s_%x", value[:64], sum[:8])
 }
