@@ -33,6 +33,7 @@ type filter struct {
 	matched    map[string]bool       // of the typed names
 	unfit      map[sqldb.Name]string // why no id can be a key of that table
 	anyFits    bool
+	foundID    bool
 }
 
 var uuid = regexp.MustCompile(`^(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`)
@@ -88,6 +89,7 @@ func (f *filter) passes(from frame, event int) bool {
 	}
 	for _, id := range f.ids {
 		if from.events.HasID(event, id) {
+			f.foundID = true
 			return true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cdc/internal/capture"
+	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/format"
 	"cdc/internal/sqldb"
@@ -61,6 +62,10 @@ func Log(ctx context.Context, out io.Writer, options LogOptions) error {
 		return err
 	}
 	s.filter.explain()
+	if options.Query.IDs != nil && !s.filter.foundID && c.HasMasks() {
+		console.Note("no change has that --id; where a mask hashes the key, give the hash",
+			`printf %s ID | openssl dgst -r -sha256 -hmac "$CDC_MASK_KEY"`)
+	}
 	if !s.pastUntil {
 		s.gaps.tellOfEnd()
 	}
