@@ -1,11 +1,9 @@
 package mask
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
-	"cdc/internal/console"
 	"cdc/internal/fault"
 	"cdc/internal/schema"
 )
@@ -27,15 +25,20 @@ func (s *Set) See(tables []Table) error {
 			}
 		}
 		var faults []error
+		var unproven []Table // they come last, to be compared with the others as those are now
 		for i, table := range tables {
 			for _, above := range table.Ancestors {
 				s.tightenAll(s.rulesUnder(above, table.Name))
 			}
-			if formers[i].Identity != "" {
-				s.seeAgain(table, formers[i])
-				faults = append(faults, s.checkKey(table))
+			if formers[i].Identity == "" {
+				unproven = append(unproven, table)
 				continue
 			}
+			s.seeAgain(table, formers[i])
+			faults = append(faults, s.checkKey(table))
+		}
+		s.adoptUnderOldNames(unproven)
+		for _, table := range unproven {
 			err := s.admit(table, true)
 			if faults = append(faults, err); err == nil && table.Identity != "" {
 				s.identify(table)
@@ -187,49 +190,6 @@ func (s *Set) Alter(alteration Alteration) error {
 		s.know(alteration.To).accept(columns)
 		return nil
 	})
-}
-
-// adoptStranger masks the namesakes of masked columns in a new table that has half of their table's columns or more.
-// It may be that table under another name, a partition, or the one that a migration fills before it swaps it in.
-func (s *Set) adoptStranger(table Table) {
-	var model *knownTable
-	for _, other := range s.record.Tables {
-		shared := slices.DeleteFunc(slices.Clone(table.Columns), func(column Column) bool { return placeInAnyCase(other.Last, column.Name) < 0 })
-		if len(shared) == 0 || 2*len(shared) < len(other.Last) {
-			continue
-		}
-		for _, column := range shared {
-			if was := other.Last[placeInAnyCase(other.Last, column.Name)].Name; s.rules[Name{table.Name.Schema, table.Name.Name, column.Name}] == "" &&
-				s.tighten(table.Name, column.Name, s.ruleOf(other.Name, was)) && s.options.Store != nil {
-				console.Warn(fmt.Sprintf("column %s of %s is masked too, since that new table is like %s", column.Name, table.Name, other.Name),
-					"if it is another table: "+s.options.Command()+" "+FlagFor(table.Name, column.Name, None))
-			}
-		}
-		if s.isRenamedCopy(table, other) {
-			model = other
-		}
-	}
-	if known := s.know(table.Name); model != nil {
-		known.Last = model.Last
-		for _, column := range model.Last {
-			if placeOf(table.Columns, column.Name) < 0 {
-				s.tighten(table.Name, column.Name, s.ruleOf(model.Name, column.Name))
-			}
-		}
-	}
-}
-
-// isRenamedCopy reports whether a table has all of another's columns, two at least, but masked ones, in whose places it has others.
-func (s *Set) isRenamedCopy(table Table, other *knownTable) bool {
-	same := 0
-	for _, column := range other.Last {
-		if placeOf(table.Columns, column.Name) >= 0 {
-			same++
-		} else if s.ruleOf(other.Name, column.Name) == None {
-			return false
-		}
-	}
-	return same >= 2 && same < len(other.Last) && len(table.Columns) == len(other.Last)
 }
 
 func placeOf(columns []Column, name string) int {

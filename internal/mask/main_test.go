@@ -58,12 +58,22 @@ type rig struct {
 	name   string
 }
 
-func eachWay(t *testing.T, test func(r *rig)) {
+func eachWay(t *testing.T, test func(r *rig)) { runWays(t, false, test) }
+
+// twoWays is eachWay in the long run. Otherwise it reads one log and polls one database.
+func twoWays(t *testing.T, test func(r *rig)) { runWays(t, true, test) }
+
+func runWays(t *testing.T, onlyTwo bool, test func(r *rig)) {
 	t.Parallel()
 	for _, engine := range dbtest.Engines() {
 		for _, w := range []way{{engine, false}, {engine, true}} {
 			if w.polls || engine != dbtest.SQLite {
-				t.Run(w.String(), func(t *testing.T) { test(newRig(t, w)) })
+				t.Run(w.String(), func(t *testing.T) {
+					if onlyTwo && w != (way{dbtest.PostgreSQL, false}) && engine != dbtest.SQLite {
+						dbtest.OnlyWithAll(t, "it takes many runs on every engine")
+					}
+					test(newRig(t, w))
+				})
 			}
 		}
 	}
@@ -71,7 +81,7 @@ func eachWay(t *testing.T, test func(r *rig)) {
 
 func newRig(t *testing.T, w way) *rig {
 	t.Parallel()
-	r := &rig{t: t, way: w, cdc: cdctest.New(t), source: sourceDatabase(t, w.engine), name: "shop"}
+	r := &rig{t: t, way: w, cdc: cdctest.New(t), source: newDatabase(t, w.engine), name: "shop"}
 	if w.engine == dbtest.PostgreSQL {
 		r.name = r.source.Name // it names the slot too, on a server that tests share
 	}
@@ -79,7 +89,8 @@ func newRig(t *testing.T, w way) *rig {
 	return r
 }
 
-func sourceDatabase(t *testing.T, engine dbtest.Engine) *dbtest.Database {
+// newDatabase serves for copies too, so that an engine needs one server.
+func newDatabase(t *testing.T, engine dbtest.Engine) *dbtest.Database {
 	if slices.Contains(dbtest.MySQLEngines(), engine) {
 		return dbtest.SharedBinlog(t, engine).Database(t)
 	}

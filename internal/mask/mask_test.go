@@ -45,7 +45,7 @@ func TestEachRuleHoldsInCopiesNewRowsAndOldRows(t *testing.T) {
 }
 
 func TestAMissingOrChangedKeyAndAWrongMaskAreRefused(t *testing.T) {
-	eachWay(t, func(r *rig) {
+	twoWays(t, func(r *rig) {
 		r.source.Exec(r.t, users, "INSERT INTO users VALUES (1, 'topsecret', 'free', 'Oslo')")
 		withKey := func(value string, flags ...string) cdctest.Result {
 			defer func(env []string) { r.cdc.Env = env }(r.cdc.Env)
@@ -78,7 +78,7 @@ func TestWhatIsNoMaskIsRefusedBeforeConnecting(t *testing.T) {
 
 func TestACopyStaysMaskedThroughRenamesAndRetyping(t *testing.T) {
 	eachWay(t, func(r *rig) {
-		t, copied := r.t, r.engine.Database(r.t)
+		t, copied := r.t, newDatabase(r.t, r.engine)
 		r.source.Exec(t, users, "INSERT INTO users VALUES (1, 'topsecret1', 'free', 'Oslo')")
 		r.sync(copied, masks("users.email=hash")...).Want(0)
 
@@ -121,7 +121,7 @@ func TestAStreamStaysMaskedWhenColumnsSwapOrPassThroughAName(t *testing.T) {
 		"table and column":   {"ALTER TABLE users RENAME TO x", "ALTER TABLE x RENAME COLUMN email TO y", "INSERT INTO x VALUES (2, 'topsecret2', 'free', 'Oslo')"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name != "swap" && name != "replaced" {
+			if name != "swap" {
 				dbtest.OnlyWithAll(t, "each migration takes a capture on every engine")
 			}
 			eachWay(t, func(r *rig) {
@@ -142,8 +142,35 @@ func TestAStreamStaysMaskedWhenColumnsSwapOrPassThroughAName(t *testing.T) {
 	}
 }
 
-func TestAColumnThatOnlyLooksLikeAMaskedOneIsLetOutOnRequest(t *testing.T) {
+func TestATableIsMaskedUnderANameThatAnUnmaskedOneHad(t *testing.T) {
 	eachWay(t, func(r *rig) {
+		r.source.Exec(r.t, users, "INSERT INTO users VALUES (1, 'topsecret1', 'free', 'Oslo')", "CREATE TABLE spare (id int PRIMARY KEY)",
+			"CREATE TABLE shops (id int PRIMARY KEY, email varchar(60), city varchar(20))")
+		r.capture(masks("users.email=hash")...).Want(0)
+		r.source.Exec(r.t, "DROP TABLE spare", strings.Replace(users, "users", "spare", 1), "INSERT INTO spare SELECT * FROM users",
+			"INSERT INTO shops VALUES (1, 'for-all', 'Oslo')")
+		if !r.provesRenames() {
+			r.source.Exec(r.t, "DROP TABLE users")
+		}
+		cdctest.WantAll(r.t, r.capture().Want(0, "spare is masked too").Stdout, "for-all")
+		r.source.Exec(r.t, "INSERT INTO spare VALUES (2, 'topsecret2', 'free', 'Oslo')")
+		cdctest.WantAll(r.t, r.capture().Want(0).Stdout, hashOf("topsecret2"))
+	})
+}
+
+func TestAPartitionThatIsMadeAfterARenameIsMasked(t *testing.T) {
+	r := newRig(t, way{engine: dbtest.PostgreSQL})
+	r.source.Exec(t, "CREATE TABLE users (id int PRIMARY KEY, email text) PARTITION BY RANGE (id)", "CREATE TABLE users_b PARTITION OF users FOR VALUES FROM (0) TO (10)",
+		"CREATE PUBLICATION leaves FOR ALL TABLES", "SELECT pg_create_logical_replication_slot('"+r.name+"', 'pgoutput')")
+	listen := []string{"listen", "--dsn", r.source.DSN(), "--slot", r.name, "--publication", "leaves", "--allow", "all", "--once", "--auto-ack"}
+	r.run(append(listen, masks("users.email=hash")...)...).Want(0)
+	r.source.Exec(t, "ALTER TABLE users RENAME email TO contact", "CREATE TABLE users_a PARTITION OF users FOR VALUES FROM (10) TO (20)",
+		"INSERT INTO users VALUES (10, 'topsecret')")
+	cdctest.WantAll(t, r.run(listen...).Want(0).Stdout, hashOf(secret))
+}
+
+func TestAColumnThatOnlyLooksLikeAMaskedOneIsLetOutOnRequest(t *testing.T) {
+	twoWays(t, func(r *rig) {
 		r.source.Exec(r.t, "CREATE TABLE users (id int PRIMARY KEY, email text)", "INSERT INTO users VALUES (1, 'topsecret')")
 		r.capture(masks("users.email=null")...).Want(0)
 		r.source.Exec(r.t, "ALTER TABLE users DROP COLUMN email", "ALTER TABLE users ADD city text", "INSERT INTO users VALUES (2, 'Oslo')")
@@ -156,8 +183,8 @@ func TestAColumnThatOnlyLooksLikeAMaskedOneIsLetOutOnRequest(t *testing.T) {
 }
 
 func TestACopyIsMadeAgainWhenAMaskComesChangesOrGoes(t *testing.T) {
-	eachWay(t, func(r *rig) {
-		t, copied := r.t, r.engine.Database(r.t)
+	twoWays(t, func(r *rig) {
+		t, copied := r.t, newDatabase(r.t, r.engine)
 		r.source.Exec(t, "CREATE TABLE users (id int PRIMARY KEY, age int NOT NULL)", "INSERT INTO users VALUES (7, 42)")
 		r.sync(copied).Want(0)
 		for _, step := range [][]string{{"users.age=keep:1", "7", "4"}, {"users.age=null", "7", dbtest.Null}, {"users.id=hash", hashOf("7"), dbtest.Null}, {"users.age=none", hashOf("7"), "42"}} {
@@ -168,7 +195,7 @@ func TestACopyIsMadeAgainWhenAMaskComesChangesOrGoes(t *testing.T) {
 }
 
 func TestVerifyNamesWhatItLeavesOutAndRepairsWithoutAClearKey(t *testing.T) {
-	eachWay(t, func(r *rig) {
+	twoWays(t, func(r *rig) {
 		t, copied := r.t, dbtest.SQLite.Database(r.t)
 		r.source.Exec(t, users, "INSERT INTO users VALUES (1, 'topsecret1', 'free', 'Oslo')",
 			"CREATE TABLE logins (login varchar(40) PRIMARY KEY, seen int)", "INSERT INTO logins VALUES ('topsecret1', 1), ('topsecret2', 2)")
@@ -188,7 +215,7 @@ func TestVerifyNamesWhatItLeavesOutAndRepairsWithoutAClearKey(t *testing.T) {
 
 // A copy that pauses has stored its place, which is a key.
 func TestACopyGoesOnFromAHashedKeyThatNoFileShows(t *testing.T) {
-	eachWay(t, func(r *rig) {
+	twoWays(t, func(r *rig) {
 		const rows = 30_000
 		r.source.Exec(r.t, "CREATE TABLE digits (n int PRIMARY KEY)", "INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)",
 			"CREATE TABLE users (login varchar(40) PRIMARY KEY, updated_at bigint NOT NULL)",

@@ -13,7 +13,7 @@ import (
 
 // These formats show a column's declaration, in which an enum's labels and a default are values too.
 func TestEveryFormatIsMaskedAndItsReadersNeedNoKey(t *testing.T) {
-	eachWay(t, func(r *rig) {
+	twoWays(t, func(r *rig) {
 		t, kind, formats := r.t, "enum('topsecret1', 'topsecret2')", []string{"batch", "rows", "diff"}
 		switch r.engine {
 		case dbtest.PostgreSQL:
@@ -51,6 +51,7 @@ func TestEveryFormatIsMaskedAndItsReadersNeedNoKey(t *testing.T) {
 }
 
 func TestACopyOverSeveralConnectionsAndItsExportAreMasked(t *testing.T) {
+	dbtest.OnlyWithAll(t, "a table must be large to be copied over several connections")
 	const rows = 100_000
 	r := newRig(t, way{engine: dbtest.PostgreSQL})
 	r.source.Exec(t, "CREATE TABLE users (login text PRIMARY KEY, n int)", "CREATE TABLE cards (id int PRIMARY KEY, number text)",
@@ -79,6 +80,16 @@ func TestAnErrorOfTheCopyNamesItsRowByTheHash(t *testing.T) {
 	copied.Exec(t, "ALTER TABLE users ADD CHECK (n < 2)")
 	r.source.Exec(t, "UPDATE users SET n = 2")
 	r.sync(nil, "--verbose").Want(7, hashOf(secret))
+}
+
+func TestLogFindsARowByItsHashedKeyAndSaysHow(t *testing.T) {
+	r := newRig(t, way{dbtest.SQLite, true})
+	r.source.Exec(t, users, "INSERT INTO users VALUES (42, 'a', 'free', 'Oslo'), (43, 'b', 'free', 'Bergen')")
+	r.capture(masks("users.id=hash")...).Want(0)
+	cdctest.WantNone(t, r.run("log", "-c", r.name, "--id", "42").Want(0, "give the hash").Stdout, "Oslo")
+	found := r.run("log", "-c", r.name, "--id", hashOf("42")).Want(0)
+	cdctest.WantAll(t, found.Stdout, "Oslo")
+	cdctest.WantNone(t, found.Stdout+found.Stderr, "Bergen", "give the hash")
 }
 
 func TestASoftDeleteShowsThroughItsMask(t *testing.T) {

@@ -41,6 +41,9 @@ func (s *Set) Resolve(tables []Table, match Match) error {
 			faults = append(faults, s.checkKey(table))
 			if isFirst {
 				s.know(table.Name) // the user has seen these tables, and said which columns to mask
+				if table.Identity != "" {
+					s.identify(table)
+				}
 			}
 			if s.hasMask(table) {
 				if known := s.know(table.Name); known.Last == nil {

@@ -37,6 +37,11 @@ func followWithMasks(masks *mask.Set, effects []binlog.Effect) error {
 			for _, change := range effect.Columns {
 				alteration.Columns = append(alteration.Columns, mask.ColumnChange{From: change.From, To: change.To})
 			}
+		case binlog.Drops:
+			if err := masks.Forget(effect.Table); err != nil {
+				return err
+			}
+			continue
 		default:
 			continue
 		}
