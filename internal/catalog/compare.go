@@ -186,13 +186,28 @@ func (c comparison) addedReason(column schema.Column) string {
 	case value != nil && (column.Base.TypeID == sqldb.MoneyOID || len(c.now.facts(column.Identity).Spelling) > 0):
 		return "was added with a value that only a copy spells right"
 	}
-	// The stream describes columns by name and type, so it shows such a pair as one column that was renamed, or not at all.
+	if gone := c.replacedBy(column); gone != "" {
+		return "may have taken the place of the dropped column " + gone
+	}
+	return ""
+}
+
+// replacedBy returns the name of a dropped column that an added one resembles, if there is one.
+// The stream describes columns by name and type, so it shows such a pair as one column that was renamed, or not at all.
+func (c comparison) replacedBy(added schema.Column) string {
 	for _, gone := range c.dropped() {
-		if gone.Name == column.Name || family(gone) == family(column) {
-			return "may have taken the place of the dropped column " + gone.Name
+		if gone.Name == added.Name || family(gone) == family(added) {
+			return gone.Name
 		}
 	}
 	return ""
+}
+
+// MayHaveReplaced reports whether a column that was added between two looks resembles one that was dropped.
+func MayHaveReplaced(old, now *Table) bool {
+	return slices.ContainsFunc(now.Description.Columns, func(column schema.Column) bool {
+		return old.counterpart(column) == nil && comparison{old: old, now: now}.replacedBy(column) != ""
+	})
 }
 
 // family is the same for types that spell the same stored bytes alike. PostgreSQL changes some others

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 
@@ -63,18 +62,18 @@ func (w *Watch) Meet(id ID, shape Shape, fits func(*View) bool) (*View, error) {
 	return nil, nil
 }
 
-// isAmbiguous reports whether two looks have the shape, with other columns behind the same names.
+// isAmbiguous reports whether a look has the shape, but a later one has columns that may have passed through it too.
 // A step lies a little after its look, so a row that comes before it may already have the columns of a later one.
 func (w *Watch) isAmbiguous(id ID, shape Shape) bool {
 	var first *View
 	watched := w.state.Watched[id]
 	for _, step := range append([]Step{{View: watched.View}}, watched.Steps...) {
-		if step.View == nil || !slices.Equal(step.View.Shape().Columns, shape.Columns) {
-			continue
-		}
-		first = cmp.Or(first, step.View)
-		if !slices.EqualFunc(first.Look.Description.Columns, step.View.Look.Description.Columns, func(a, b schema.Column) bool { return a.Identity == b.Identity }) {
+		switch {
+		case step.View == nil:
+		case first != nil && catalog.MayHaveReplaced(first.Look, step.View.Look):
 			return true
+		case first == nil && slices.Equal(step.View.Shape().Columns, shape.Columns):
+			first = step.View
 		}
 	}
 	return false

@@ -19,6 +19,8 @@ func TestARowThatTwoLooksExplainWithOtherColumnsCostsACopy(t *testing.T) {
 	}{
 		"dropped":                 {[]Step{{10, view(key)}}, current},
 		"dropped and added again": {[]Step{{10, view(key)}, {20, view(key, again)}}, nil},
+		"and then renamed":        {[]Step{{10, view(key)}, {20, view(key, schema.Column{Name: "d", Identity: 3})}}, nil},
+		"another type added":      {[]Step{{10, view(key)}, {20, view(key, schema.Column{Name: "d", Identity: 3, Array: true})}}, current},
 	} {
 		state := &State{Mirror: true, Watched: map[ID]*Watched{"1": {View: current, Steps: c.steps}}}
 		watch := NewWatch(&Writer{state: state}, &Filter{kept: &Remembers{}}, nil)
