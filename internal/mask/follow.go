@@ -37,6 +37,7 @@ func (s *Set) See(tables []Table) error {
 			s.seeAgain(table, formers[i])
 			faults = append(faults, s.checkKey(table))
 		}
+		s.adoptSuccessors(tables)
 		s.adoptUnderOldNames(unproven)
 		for _, table := range unproven {
 			err := s.admit(table, true)

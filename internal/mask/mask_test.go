@@ -158,6 +158,18 @@ func TestATableIsMaskedUnderANameThatAnUnmaskedOneHad(t *testing.T) {
 	})
 }
 
+func TestAPollAsksAboutATableThatComesAsAMaskedOneGoes(t *testing.T) {
+	r := newRig(t, way{dbtest.SQLite, true})
+	r.source.Exec(t, users, "INSERT INTO users VALUES (1, 'topsecret', 'free', 'Oslo')")
+	r.capture(masks("users.email=hash")...).Want(0)
+	r.source.Exec(t, "ALTER TABLE users RENAME TO people", "ALTER TABLE people RENAME COLUMN email TO contact", "ALTER TABLE people ADD phone text")
+	flags := hinted(t, r.capture().Want(2, "may now go by the name contact or phone"), "to mask that too")
+	cdctest.WantAll(t, r.capture(flags...).Want(0).Stdout, hashOf(secret))
+
+	r.source.Exec(t, "CREATE TABLE shops (id int PRIMARY KEY, city text, street text)", "INSERT INTO shops VALUES (1, 'Oslo', 'Storgata')")
+	cdctest.WantAll(t, r.capture().Want(0).Stdout, "Storgata")
+}
+
 func TestAPartitionThatIsMadeAfterARenameIsMasked(t *testing.T) {
 	r := newRig(t, way{engine: dbtest.PostgreSQL})
 	r.source.Exec(t, "CREATE TABLE users (id int PRIMARY KEY, email text) PARTITION BY RANGE (id)", "CREATE TABLE users_b PARTITION OF users FOR VALUES FROM (0) TO (10)",

@@ -52,6 +52,7 @@ type knownTable struct {
 	schema.Name
 	Identity string   `json:",omitempty"`
 	Look     []Column `json:",omitempty"` // at the last look that had identities
+	Gone     bool     `json:",omitempty"` // the last look lacked it, where there are none
 
 	Last     []Column   `json:",omitempty"` // the shape last accepted
 	Accepted [][]string `json:",omitempty"` // the columns' names in each shape that is known to hide no masked column

@@ -25,11 +25,41 @@ func (s *Set) adoptStranger(table Table) {
 			model = other
 		}
 	}
-	if known := s.know(table.Name); model != nil {
-		known.Last = model.Last
-		for _, column := range model.Last {
-			if placeOf(table.Columns, column.Name) < 0 {
-				s.tighten(table.Name, column.Name, s.ruleOf(model.Name, column.Name))
+	if s.know(table.Name); model != nil {
+		s.succeed(table, model)
+	}
+}
+
+// succeed has a table judged as the next shape of its model, which asks where each masked column has gone that it lacks.
+func (s *Set) succeed(table Table, model *knownTable) {
+	s.know(table.Name).Last = model.Last
+	for _, column := range model.Last {
+		if placeOf(table.Columns, column.Name) < 0 {
+			s.tighten(table.Name, column.Name, s.ruleOf(model.Name, column.Name))
+		}
+	}
+}
+
+// adoptSuccessors is for a look without identities. A table that comes just as a masked one goes may be that one,
+// renamed along with its columns. So it is enough that it has half of the columns which are not masked.
+func (s *Set) adoptSuccessors(tables []Table) {
+	if slices.ContainsFunc(tables, func(table Table) bool { return table.Identity != "" }) {
+		return
+	}
+	for _, other := range s.record.Tables {
+		if other.Last == nil {
+			continue
+		}
+		wasGone := other.Gone
+		if other.Gone = !slices.ContainsFunc(tables, func(table Table) bool { return table.Name == other.Name }); wasGone || !other.Gone {
+			continue
+		}
+		unmasked := slices.DeleteFunc(slices.Clone(other.Last), func(column Column) bool { return s.ruleOf(other.Name, column.Name) != None })
+		for _, table := range tables {
+			if s.byName[table.Name] == nil && 2*len(sharedWith(unmasked, table)) >= len(unmasked) {
+				s.maskNamesakes(table.Name, sharedWith(other.Last, table), other.Name, other.Last)
+				s.adoptStranger(table)
+				s.succeed(table, other)
 			}
 		}
 	}
