@@ -17,11 +17,12 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name:  "cdc",
 		Usage: "change data capture as a Unix tool",
-		Description: `cdc stores a database's changes in a journal and prints them as JSON lines,
-again and again until they are acknowledged.
+		Description: `cdc shows a database's changes, keeps copies with them, and hands them to other
+programs as JSON lines, again and again until they are acknowledged.
 
-  cdc inspect --dsn postgres://app@db/shop
-  cdc listen --dsn postgres://app@db/shop --slot orders --publication orders --format rows | jq .After`,
+  cdc watch --dsn postgres://app@db/shop
+  cdc sync --dsn postgres://app@db/shop --to file:shop.db -c shop --setup
+  cdc listen --dsn postgres://app@db/shop -c orders --setup --format rows --exec ./load`,
 		Version:                   version(),
 		CustomAppHelpTemplate:     helpPage,
 		Flags:                     logFlags(),
