@@ -141,9 +141,9 @@ func (c *copier) readKeyed(ctx context.Context) (err error) {
 		}
 	}
 	after := progress.After
-	if c.crew.size() > 0 && reader.size > smallTable {
+	if jobs := c.crew.size(); jobs > 0 && reader.size > smallTable { // asked once, since a refusal can make it zero at any moment
 		var done bool
-		if after, done, err = c.readRanges(ctx); done || err != nil {
+		if after, done, err = c.readRanges(ctx, jobs); done || err != nil {
 			return err
 		}
 	}

@@ -75,11 +75,11 @@ func cloneKey(values [][]byte) (key txn.Key) {
 	return key
 }
 
-// readRanges has the crew read the rest of the table, a range each, and records the ranges in order.
+// readRanges has the crew read the rest of the table, a range each, and records the ranges in order. jobs must be above zero.
 // Unless it is done, the round is to read on by itself from after the key returned.
-func (c *copier) readRanges(ctx context.Context) (after txn.Key, done bool, err error) {
+func (c *copier) readRanges(ctx context.Context, jobs int) (after txn.Key, done bool, err error) {
 	after = cloneKey(c.progress.After)
-	ranges := &splitter{reader: c.reader, upTo: c.progress.UpTo, jobs: c.crew.size(), after: c.progress.After}
+	ranges := &splitter{reader: c.reader, upTo: c.progress.UpTo, jobs: jobs, after: c.progress.After}
 	if err := ranges.ask(firstRangeRows, ranges.jobs); err != nil {
 		return nil, false, err
 	}
