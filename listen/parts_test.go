@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -138,6 +139,25 @@ func TestASavepointThatBeganBeforeTheCallLeavesNoEvent(t *testing.T) {
 	events := s.once("--verbose").Want(0, inOneCall).Events()
 	equal(t, "events", len(events), 3)
 	s.wantAsStreamed(events, "witness")
+}
+
+// Its beginning foretells a small answer, and its end is compressed in the WAL.
+func TestALargeTransactionComesInOneCallOnlyUnderALimitOnTemporaryFiles(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it decodes 30 MB of WAL three times")
+	s, role := withSQLRoute(t), "r"
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)", "CREATE ROLE r LOGIN REPLICATION")
+	s.dsn = s.DSNFor(role, "")
+	s.start("--allow", "all")
+	s.copySlot("witness")
+	s.Session(t)("BEGIN", wideRows(1, 30_000), "INSERT INTO t SELECT -g, repeat('x', 1 << 20) FROM generate_series(1, 30) g", "COMMIT")
+	unlimited := s.once("--verbose").Want(0, "no temp_file_limit")
+	equal(t, "a call was made", strings.Contains(unlimited.Stderr, inOneCall), false)
+
+	s.exec("ALTER ROLE r SET temp_file_limit = '40MB'")
+	limited := s.cdc.Run(s.first("--slot", "witness", "--once", "--allow", "all", "--verbose")...).Want(0, inOneCall, "streaming instead")
+	events := limited.Events()
+	equal(t, "events", len(events), 30_030)
+	equal(t, "they are the same", reflect.DeepEqual(events, unlimited.Events()), true)
 }
 
 func TestKillsDuringOneCallLoseNothingOfALargeTransaction(t *testing.T) {

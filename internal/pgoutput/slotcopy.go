@@ -3,6 +3,7 @@ package pgoutput
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pglogrepl"
 
@@ -39,6 +40,16 @@ func (c *SlotCopy) LimitBuffer(ctx context.Context) error {
 			WHERE current_setting('is_superuser') = 'on' AND current_setting('temp_file_limit') = '-1'`, nil)
 		return err
 	})
+}
+
+// HasBufferLimit reports whether the server fails a call whose answer grows too large.
+func (c *SlotCopy) HasBufferLimit(ctx context.Context) (limited bool, err error) {
+	err = pg.Ask(ctx, func(ctx context.Context) error {
+		row, err := c.Wire.Run(ctx, "SELECT current_setting('temp_file_limit') <> '-1'", nil)
+		limited = slices.Equal(row, []string{"t"})
+		return err
+	})
+	return limited, err
 }
 
 // AskForParts has later calls send large transactions in parts, for a Spool. The parts are small, so that a short call shows some.

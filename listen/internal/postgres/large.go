@@ -21,6 +21,13 @@ func (c *caller) readLarge() error {
 	if !c.mayReadLarge() {
 		return nil
 	}
+	// The beginning does not tell what follows, and a compressed value is a hundred times its WAL in an answer.
+	if limited, err := c.current.HasBufferLimit(r.ctx); err != nil {
+		return err
+	} else if !limited {
+		console.Debug("streaming the rest: with no temp_file_limit, one call for all of it might fill the server's disk")
+		return nil
+	}
 	if err := c.current.AskForParts(r.ctx); err != nil {
 		return err
 	}
