@@ -33,12 +33,11 @@ func (f frame) timeOf(event int) int64 {
 	return f.StoredAt
 }
 
-// reach returns a time that nothing in the frame, or before it, is later than. When it was stored would
-// do, but for a source whose clock is ahead; and its commit times would, but for copied rows among them.
-func (f frame) reach() int64 {
-	latest := f.StoredAt
+// lastCommit returns the latest commit time in the frame; zero if it has only polled or copied rows.
+func (f frame) lastCommit() (latest int64) {
 	for event := range f.events.Len() {
-		latest = max(latest, f.timeOf(event))
+		at, _ := f.events.CommittedAt(event)
+		latest = max(latest, at)
 	}
 	return latest
 }
@@ -86,16 +85,61 @@ func (k *kept) seek(at int64) (offset int64, atFront bool) {
 	reaching := sort.Search(len(k.segments), func(index int) bool {
 		// A segment that cannot be read goes by the next. The scan meets its error, if that matters.
 		for _, base := range k.segments[index:] {
-			if stored, err := reader.Read(base, nil); err == nil {
-				if first, err := k.decode(&stored); err == nil {
-					return first.reach() >= at
-				}
+			if first, err := k.readFrame(reader, base); err == nil {
+				// When it was stored would do, but for a source whose clock is ahead; and its commits would, but for copied rows.
+				return max(first.StoredAt, first.lastCommit()) >= at
 			}
 		}
 		return true
 	})
-	// Commit times are in order only nearly, so the search begins a segment sooner than it would seem to need.
-	return k.segments[max(0, reaching-2)], reaching <= 2
+	start := max(0, reaching-1)
+	if k.capture.Config.Command != capture.Poll {
+		start = k.backToEarlierCommits(reader, start, at)
+	}
+	return k.segments[start], start == 0
+}
+
+// backToEarlierCommits goes back from a segment to one before which no commit is as late as a time.
+//
+// Copied rows say nothing of the source's clock, so only a commit can show that. Commit times are in
+// order only nearly, so it takes two segments that begin with an earlier one.
+func (k *kept) backToEarlierCommits(reader *journal.Reader, from int, at int64) (start int) {
+	start = from
+	for index, earlier := from, 0; index >= 0 && earlier < 2; index-- {
+		if 0 < index && index < from && k.standsStill(reader, index) {
+			continue
+		}
+		first, err := k.readFrame(reader, k.segments[index])
+		var commit int64
+		if err == nil {
+			commit = first.lastCommit()
+		}
+		if err == nil && commit == 0 && index < from && k.standsStill(reader, index) {
+			continue // the journal begins with a copy, which need not be read
+		}
+		if start = index; commit != 0 && commit < at {
+			earlier++
+		}
+	}
+	return start
+}
+
+// standsStill reports whether no transaction lies between the first frame of a segment and that of the next.
+func (k *kept) standsStill(reader *journal.Reader, index int) bool {
+	first, err := reader.Describe(k.segments[index])
+	if err != nil {
+		return false
+	}
+	next, err := reader.Describe(k.segments[index+1])
+	return err == nil && next.Position == first.Position && !next.Continues
+}
+
+func (k *kept) readFrame(reader *journal.Reader, offset int64) (frame, error) {
+	stored, err := reader.Read(offset, nil)
+	if err != nil {
+		return frame{}, err
+	}
+	return k.decode(&stored)
 }
 
 // beginning is where the journal's first whole transaction starts.

@@ -43,7 +43,8 @@ func (p *past) must(err error) {
 	}
 }
 
-func newPast(t *testing.T, skew time.Duration) *past {
+// record makes a past of what write stores.
+func record(t *testing.T, write func(*past, *capture.Recorder)) *past {
 	p := &past{t: t, dir: t.TempDir()}
 	before := slog.Default()
 	slog.SetDefault(slog.New(slog.NewTextHandler(&p.said, nil)))
@@ -54,6 +55,17 @@ func newPast(t *testing.T, skew time.Duration) *past {
 	p.must(err)
 	recorder := runner.NewRecorder(true, func() {})
 	p.must(recorder.Bind(capture.Binding{Source: codec.Source{Type: "postgresql"}}, settings))
+	write(p, recorder)
+	p.must(fault.Join(recorder.Commit(nil, nil), recorder.Close(), runner.Close()))
+	p.capture = runner.Capture
+	return p
+}
+
+func newPast(t *testing.T, skew time.Duration) *past {
+	return record(t, func(p *past, recorder *capture.Recorder) { p.writeTransactions(recorder, skew) })
+}
+
+func (p *past) writeTransactions(recorder *capture.Recorder, skew time.Duration) {
 	var tables []*codec.Table
 	for _, name := range []string{"a", "b"} {
 		tables = append(tables, &codec.Table{Schema: "public", Name: name, Key: []int{1}, Columns: []codec.Column{{Name: "n"}, {Name: "id"}, {Name: "filler"}}})
@@ -85,9 +97,6 @@ func newPast(t *testing.T, skew time.Duration) *past {
 			p.must(recorder.Commit(nil, nil))
 		}
 	}
-	p.must(fault.Join(recorder.Commit(nil, nil), recorder.Close(), runner.Close()))
-	p.capture = runner.Capture
-	return p
 }
 
 // outline is a format that shows each change's number, and where the transactions open and close.
@@ -212,5 +221,39 @@ func TestLogNeverPassesOverAHoleInSilence(t *testing.T) {
 	}})
 	if fault.StatusOf(err) != fault.Continuity || !strings.Contains(err.Error(), "trimmed while log was reading") {
 		t.Fatal("overtaken by trimming:", err)
+	}
+}
+
+func TestACopyHidesNoCommitOfASourceWhoseClockIsAhead(t *testing.T) {
+	table := &codec.Table{Schema: "public", Name: "a", Key: []int{0}, Columns: []codec.Column{{Name: "n"}, {Name: "filler"}}}
+	const copied = 200 // rows, which fill four segments
+	filler := bytes.Repeat([]byte("f"), 90_000)
+	row := func(name string) *codec.Event {
+		return &codec.Event{Table: table, After: []codec.Value{{State: codec.Present, Text: []byte(name)}, {State: codec.Present, Text: filler}}}
+	}
+	since := time.Now().Add(time.Hour).Truncate(time.Microsecond)
+	p := record(t, func(p *past, recorder *capture.Recorder) {
+		for n := range 2*copied + 1 {
+			if n != copied {
+				p.must(recorder.AddRow(row("copied")))
+				continue
+			}
+			recorder.Begin(codec.Transaction{CommitLSN: 10, CommittedAt: since.UnixMicro()})
+			_, err := recorder.Add(row("committed"))
+			p.must(fault.Join(err, recorder.End(11)))
+		}
+	})
+	if got, err := p.log(Query{Since: since}, outline{}); err != nil || got != "committed true true 11\n" {
+		t.Fatalf("log printed %q: %v", got, err)
+	}
+	head, err := p.capture.Journal.Head()
+	p.must(err)
+	if point, err := findStart(p.capture, head, since); err != nil || point.Event != copied {
+		t.Fatalf("a consumer starts at event %d, want %d: %v", point.Event, copied, err)
+	}
+	k, err := open(p.capture, head)
+	p.must(err)
+	if offset, _ := k.seek(since.UnixMicro()); offset < k.segments[2] {
+		t.Fatalf("the search begins at %d, and so reads the first copy", offset)
 	}
 }
