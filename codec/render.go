@@ -66,7 +66,7 @@ func (r *Renderer) Close(dst []byte) []byte {
 
 // appendTimestamp gives the commit time as JSON.
 func appendTimestamp(dst []byte, change *Change) []byte {
-	if !change.committed() || change.Place.Transaction.CommittedAt == 0 { // watch prints a huge transaction before it learns the time
+	if !change.committed() {
 		return append(dst, "null"...)
 	}
 	dst = time.UnixMicro(change.Place.Transaction.CommittedAt).UTC().AppendFormat(append(dst, '"'), "2006-01-02T15:04:05.000000")

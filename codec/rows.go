@@ -16,6 +16,10 @@ type rowsFormat struct {
 func (r *rowsFormat) append(dst []byte, change *Change, drain drainer) []byte {
 	if change.Place != r.place {
 		r.place, r.timestamp = change.Place, appendTimestamp(r.timestamp[:0], change)
+		// watch prints a huge transaction of PostgreSQL before it learns the time. A MySQL session can set its clock to zero.
+		if tx := &r.place.Transaction; tx.CommittedAt == 0 && tx.GTID == "" {
+			r.timestamp = append(r.timestamp[:0], "null"...)
+		}
 	}
 	table := r.layouts.of(change.Table)
 	dst = change.AppendID(append(dst, `{"EventId":"`...))

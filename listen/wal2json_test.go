@@ -98,7 +98,8 @@ var spelledTypes = append([]oracleType{
 }, oracleTypes...)
 
 func TestWal2jsonIsThePluginsByteForByte(t *testing.T) {
-	s := shared(t, "CREATE TYPE hue AS ENUM ('red', 'te al')", "CREATE DOMAIN qty AS int", "CREATE DOMAIN lot AS qty", "CREATE TYPE pair AS (x int, y text)",
+	s := alone(t) // after much DDL by other tests the server empties its caches, and the plugin may then miss a primary key
+	s.exec("CREATE TYPE hue AS ENUM ('red', 'te al')", "CREATE DOMAIN qty AS int", "CREATE DOMAIN lot AS qty", "CREATE TYPE pair AS (x int, y text)",
 		"CREATE SCHEMA o", `CREATE TYPE "My Type" AS ENUM ('a')`, `CREATE TYPE o."My Type" AS ENUM ('b')`, "CREATE DOMAIN yes AS bool", "CREATE DOMAIN raw AS bytea")
 	s.start("--allow", "all", "--messages", "*")
 	plugin, random := s.pluginSlot(), seeded(1)
