@@ -65,7 +65,8 @@ func TestBothRoutesGiveTheSameEventsThroughKills(t *testing.T) {
 		routed += strings.Count(run.Stderr(), throughSQL)
 	}
 	stop()
-	c.run(s.again("--once")...).Wait().Want(0)
+	// On a busy machine each round may be killed before a call has ended, which leaves the backlog to this run.
+	routed += strings.Count(c.run(s.again("--once", "--verbose")...).Wait().Want(0).Stderr, throughSQL)
 	equal(t, "the SQL route ran", routed > 0, true)
 	s.wantAsStreamed(c.events(), "witness")
 	s.awaitNothingLeft()
