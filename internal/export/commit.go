@@ -44,6 +44,9 @@ func (l *Lake) commit(ctx context.Context) error {
 		rows += f.written
 	}
 	if l.state.Delta {
+		if err := l.retry(ctx, func() error { return l.passCheckpoints(ctx) }); err != nil {
+			return err
+		}
 		l.state.DeltaCommits = l.planDeltaCommits()
 	}
 	if err := l.saveState(ctx); err != nil {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"cdc/internal/export/internal/datafile"
 	"cdc/internal/export/internal/store"
+	"cdc/internal/fault"
 )
 
 // deltaTypes has the kinds that Delta Lake knows. In a lake with --delta the others are text.
@@ -80,6 +83,32 @@ type (
 		Metadata struct{}        `json:"metadata"`
 	}
 )
+
+// passCheckpoints moves each log's next version past another writer's checkpoint.
+// That writer may have cleared away the versions before it, and no reader would look at one that was written there.
+func (l *Lake) passCheckpoints(ctx context.Context) error {
+	folders := map[string]*folder{}
+	for _, file := range l.files {
+		folders[file.part.Folder] = l.state.Folders[file.part.Folder]
+	}
+	return each(ctx, slices.Collect(maps.Values(folders)), func(ctx context.Context, f *folder) error {
+		name := f.name + "/_delta_log/_last_checkpoint"
+		content, _, err := l.store.Read(ctx, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		var checkpoint struct {
+			Version int `json:"version"`
+		}
+		if err := json.Unmarshal(content, &checkpoint); err != nil { // its writer may be in the middle of it
+			return fault.Transient("cannot read %s/%s: %w", l.store.Root(), name, err)
+		}
+		f.Delta.Next = max(f.Delta.Next, checkpoint.Version+1)
+		return nil
+	})
+}
 
 // planDeltaCommits gives each folder that has new files one version of its log.
 func (l *Lake) planDeltaCommits() (commits []deltaCommit) {
