@@ -191,6 +191,57 @@ func TestAViewFailsWhereItWouldBeWrongAndShowsTheOldRowsDuringACopy(t *testing.T
 	wantEqual(t, "once mended", queryViews(t, cdc, "lake", "FROM rekeyed; FROM bag"), "4\n3")
 }
 
+func TestAViewFailsOnceRowsHaveSharedADeferrableKey(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it needs DuckDB")
+	t.Parallel()
+	cdc := cdctest.New(t)
+	db, flags := shop(t, "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE, v text)", "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+	export := func(statement string) {
+		db.Exec(t, statement)
+		cdc.Shell("cdc listen --mirror --once " + flags + " | cdc export --to lake | cdc ack").Want(0)
+	}
+	export("SELECT")
+	export("DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'c'); DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'b')")
+	wantEqual(t, "while no key is shared", queryViews(t, cdc, "lake", "FROM t ORDER BY id"), "1|a\n2|b")
+
+	export("UPDATE t SET id = id + 1")
+	for _, query := range []string{"SELECT count(*) FROM t", "FROM t WHERE id = 2"} {
+		if _, err := lake.Query(cdc.OK("export", "--to", "lake", "--views").Stdout + query); err == nil || !strings.Contains(err.Error(), "shared a key") {
+			t.Errorf("%s: got %v", query, err)
+		}
+	}
+	cdc.OK("snapshot", "-c", db.Name, "--table", "t")
+	export("SELECT")
+	wantEqual(t, "after a fresh copy", queryViews(t, cdc, "lake", "FROM t ORDER BY id"), "2|a\n3|b")
+}
+
+func TestADeltaLogGoesOnAfterAnotherWriterHasClearedItsOldVersions(t *testing.T) {
+	dbtest.OnlyWithAll(t, "it needs deltalake")
+	t.Parallel()
+	const tidy = `
+import os, sys, deltalake
+table = deltalake.DeltaTable(sys.argv[1])
+table.optimize.compact()
+table.alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+table.create_checkpoint()
+table.cleanup_metadata()
+assert not os.path.exists(sys.argv[1] + "/_delta_log/%020d.json" % 2)
+`
+	cdc := cdctest.New(t)
+	var s batchtest.Source
+	folder := cdc.Home + "/lake/public.t"
+	export := func(id int) { cdc.Pipe(inserts(&s, id, id), "export", "--to", "lake", "--delta").Want(0) }
+	export(1)
+	export(2)
+	_, err := lake.Python(tidy, folder)
+	dbtest.Must(t, err)
+	export(3)
+	out, err := lake.Python(readDelta, folder, "SELECT id FROM t ORDER BY id")
+	dbtest.Must(t, err)
+	_, ids, _ := strings.Cut(out, "\n")
+	wantEqual(t, "the rows", ids, "1\n2\n3\n")
+}
+
 // readDelta prints a table's columns, and then the rows of a query. With "compact" it first merges the table's files, as another writer.
 const readDelta = `
 import sys, deltalake

@@ -14,7 +14,7 @@ import (
 	"cdc/internal/schema"
 )
 
-const doubtCure = "a fresh copy mends that: give the capture --mirror, or if it has that, run cdc snapshot"
+const doubtCure = "a fresh copy mends that: give the capture --mirror, or if it has that, name the table to cdc snapshot --table"
 
 func nameOf(t *destination.Table) schema.Name { return schema.Name{Schema: t.Schema, Name: t.Name} }
 
@@ -148,7 +148,7 @@ func (l *Lake) describe(f *folder, e *destination.Event) error {
 		l.state.Tables = append(l.state.Tables, t)
 	}
 	if isNew && described.Was != nil && !described.CopyFollows {
-		console.Warn(fmt.Sprintf("%s was %s, which the lake lacks, so it has none of the older rows", name, described.Was), "to copy them: cdc snapshot")
+		console.Warn(fmt.Sprintf("%s was %s, which the lake lacks, so it has none of the older rows", name, described.Was), "to copy them, name the table to cdc snapshot --table")
 	}
 	if former := l.state.Folders[folderName(t.Name)]; former != f && former.holder == t {
 		former.holder = nil

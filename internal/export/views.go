@@ -80,7 +80,7 @@ type view struct {
 // A row's life starts where all its values are given, or where it comes from another key. It may then lack large values,
 // which are in the life that the delete before it ends; roots leads from such a life back to the first one.
 const keyedQuery = `lives AS (
-  SELECT *, lead(_seq) OVER %[1]s IS NULL AS _last,
+  SELECT *, lead(_seq) OVER %[1]s IS NULL AS _last, _op = 'insert' AND lag(_op) OVER %[1]s <> 'delete' AS _crowds,
     coalesce(max(_seq) FILTER (_op = 'insert' OR _op = 'upsert' AND NOT _lacks) OVER %[1]s, min(_seq) OVER %[1]s) AS _life
   FROM changes),
 moves AS (
@@ -88,7 +88,13 @@ moves AS (
   WHERE n._op = 'insert' AND n._lacks AND o._op = 'delete'),
 roots AS (FROM moves ANTI JOIN moves m ON moves._root = m._life UNION ALL SELECT m._life, r._root FROM moves m JOIN roots r ON m._root = r._life)
 SELECT %[2]s
-FROM lives LEFT JOIN roots USING (_life) WHERE _op <> 'delete' GROUP BY coalesce(roots._root, lives._life) HAVING bool_or(lives._last)`
+FROM lives LEFT JOIN roots USING (_life) WHERE _op <> 'delete'%[3]s
+GROUP BY coalesce(roots._root, lives._life) HAVING bool_or(lives._last)`
+
+// A deferrable key lets a row come to a key before another leaves it. The delete would be taken for that of the newcomer.
+const sharedKeyCheck = ` AND (
+  SELECT CASE WHEN count(*) > 0 THEN error(%s) ELSE true END
+  FROM lives n JOIN lives o USING (_life, _commit_time) WHERE n._crowds AND o._op = 'delete')`
 
 // Equal rows each count. A delete of a row that the lake never had takes the count below zero, and must not cancel a later insert.
 const keylessQuery = `counts AS (
@@ -116,13 +122,21 @@ func (v view) query() string {
 	if key == nil {
 		return head + fmt.Sprintf(keylessQuery, strings.Join(all, ", "), strings.Join(plain, ", "))
 	}
-	return head + fmt.Sprintf(keyedQuery, "(PARTITION BY "+strings.Join(key, ", ")+" ORDER BY _seq)", strings.Join(latest, ",\n  "))
+	check := ""
+	if v.table.Source.Type == "postgresql" {
+		check = fmt.Sprintf(sharedKeyCheck, v.failure("two of its rows have shared a key inside a transaction"))
+	}
+	return head + fmt.Sprintf(keyedQuery, "(PARTITION BY "+strings.Join(key, ", ")+" ORDER BY _seq)", strings.Join(latest, ",\n  "), check)
+}
+
+func (v view) failure(reason string) string {
+	return literal(fmt.Sprintf("the current state of %s cannot be worked out: %s; %s", v.table.Name, reason, doubtCure))
 }
 
 // start gives the _seq after which rows count, or fails the query where its answer would be wrong.
 func (v view) start() string {
 	if v.Doubt != "" {
-		return "CAST(error(" + literal(fmt.Sprintf("the current state of %s cannot be worked out: %s; %s", v.table.Name, v.Doubt, doubtCure)) + ") AS BIGINT) + count(*)"
+		return "CAST(error(" + v.failure(v.Doubt) + ") AS BIGINT) + count(*)"
 	}
 	newest := fmt.Sprintf(`(SELECT max(try_cast(regexp_extract(file, '\.v(\d+)\.parquet$', 1) AS BIGINT)) FROM glob(%s))`, v.files(folderName(v.table.Name), ".parquet"))
 	outdated := literal(v.table.Name.String() + " has changed since this view was printed: run cdc export --views again")
@@ -137,7 +151,7 @@ func (v view) files(folder, suffix string) string {
 
 // selectFrom reads a part's files in the columns that the table has now.
 func (v view) selectFrom(p part) string {
-	values := []string{"f._op, f._seq, f._event_id, f._unchanged IS NOT NULL AS _lacks"}
+	values := []string{"f._op, f._seq, f._commit_time, f._event_id, f._unchanged IS NOT NULL AS _lacks"}
 	for i, now := range v.last().Columns {
 		value, unchanged := sqlValue(now.Type, now.Old), "false"
 		if was, had := p.withID(now.ID); had {
