@@ -7,6 +7,7 @@ import "encoding/binary"
 type Declaration struct {
 	Columns    []DeclaredColumn // one for each of the table's
 	PrimaryKey []int            // in the order of its index, whatever the replica identity
+	UniqueKey  []int            // likewise, for a PostgreSQL table without one: its replica identity's index, or else its first unique one by name
 	Identity   byte             // PostgreSQL's replica identity: d, f, i or n; zero on MySQL
 }
 
@@ -31,6 +32,9 @@ func (d *Declaration) appendTo(dst []byte) []byte {
 			dst = appendSized(dst, label)
 		}
 	}
+	if len(d.UniqueKey) > 0 {
+		dst = appendIndexes(dst, d.UniqueKey)
+	}
 	return dst
 }
 
@@ -43,6 +47,9 @@ func parseDeclaration(in *scanner, width int) *Declaration {
 		for count := in.below(len(in.rest)); count > 0 && !in.bad; count-- {
 			column.Labels = append(column.Labels, string(in.sized()))
 		}
+	}
+	if len(in.rest) > 0 {
+		declared.UniqueKey = in.indexes(nil, width)
 	}
 	return declared
 }

@@ -122,11 +122,21 @@ func (l *layout) changesKey(before, after []codec.Value) bool {
 		return false
 	}
 	for _, key := range l.key {
-		if was, is := before[key.column], after[key.column]; was.State != is.State || !bytes.Equal(was.Text, is.Text) {
+		if was, is := before[key.column], after[key.column]; was.State != is.State || !key.spellsAlike(was.Text, is.Text) {
 			return true
 		}
 	}
 	return false
+}
+
+// spellsAlike reports whether two texts give the same JSON, as the numbers 1.0 and 1.00 do.
+func (t *connectType) spellsAlike(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	first, firstErr := t.encode(nil, a)
+	second, secondErr := t.encode(nil, b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
 // checkNotice stops at a mirror's copy. It stands in for changes that were left out, and no record could tell of the deletes among them.

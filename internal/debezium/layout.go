@@ -148,14 +148,18 @@ func (e *Encoder) layOutColumns(l *layout) {
 	}
 }
 
-// keyOf prefers the primary key, unless the server leaves a part of it out of deletes.
+// keyOf prefers the primary key, and then a unique one without nulls, unless the server leaves a part of it out of deletes.
 func keyOf(table *codec.Table) []int {
-	primary := table.Declared.PrimaryKey
-	unlogged := table.Declared.Identity == 'i' && slices.ContainsFunc(primary, func(column int) bool { return !slices.Contains(table.Key, column) })
-	if len(primary) == 0 || unlogged {
+	declared := table.Declared
+	key := declared.PrimaryKey
+	if len(key) == 0 && !slices.ContainsFunc(declared.UniqueKey, func(column int) bool { return !declared.Columns[column].NotNull }) {
+		key = declared.UniqueKey
+	}
+	unlogged := declared.Identity == 'i' && slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(table.Key, column) })
+	if len(key) == 0 || unlogged {
 		return table.Key
 	}
-	return primary
+	return key
 }
 
 func (e *Encoder) newField(l *layout, kind *connectType, index int) field {

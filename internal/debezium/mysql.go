@@ -172,6 +172,10 @@ func (mysql) defaultOf(_ codec.Column, declared codec.DeclaredColumn) (text stri
 	switch text = mysqlEscapes.Replace(literal[1]) + literal[2]; {
 	case isBinary:
 		return `\x` + hex.EncodeToString([]byte(text)), true
+	case strings.HasSuffix(declared.Type, " zerofill"):
+		for len(text) > 1 && text[0] == '0' && text[1] != '.' {
+			text = text[1:]
+		}
 	case strings.HasPrefix(text, "0000-00-00") && (strings.HasPrefix(declared.Base, "date") || declared.Base == "timestamp"):
 		return "1970-01-01", declared.NotNull
 	}

@@ -41,6 +41,9 @@ func Retyped(engine string, table *codec.Table, rules []Rule) *codec.Table {
 		if masked.Declared != nil {
 			declared := &masked.Declared.Columns[at]
 			*declared = codec.DeclaredColumn{Type: text.Type, Base: text.Base.Name, Modifier: -1, NotNull: declared.NotNull && rule != Null}
+			if rule != Hash && slices.Contains(masked.Declared.UniqueKey, at) { // rows would pass for one another
+				masked.Declared.UniqueKey = nil
+			}
 		}
 	}
 	return &masked

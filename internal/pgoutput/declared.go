@@ -34,12 +34,15 @@ const declaredQuery = `
 		COALESCE(CASE WHEN a.atthasdef AND a.attgenerated = '' THEN
 			(SELECT pg_catalog.pg_get_expr(adbin, 0) FROM pg_catalog.pg_attrdef WHERE adrelid = sent.relation AND adnum = a.attnum) END, ''),
 		CASE WHEN base.typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_catalog.pg_enum WHERE enumtypid = base.oid ORDER BY enumsortorder) END,
-		COALESCE(pg_catalog.array_position((key.indkey::int2[])[0:key.indnkeyatts - 1], a.attnum), 0), COALESCE(key.indnkeyatts, 0),
+		COALESCE(pg_catalog.array_position((key.indkey::int2[])[0:key.indnkeyatts - 1], a.attnum), 0), COALESCE(key.indnkeyatts, 0), COALESCE(key.indisprimary, false),
 		COALESCE((SELECT relreplident::text FROM pg_catalog.pg_class WHERE oid = sent.relation), 'd'), pg_catalog.statement_timestamp()
 	FROM unnest($1::oid[], $2::text[], $3::oid[], $4::int4[], $5::oid[]) WITH ORDINALITY sent(relation, name, type, modifier, base, place)
 	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_type WHERE oid = sent.base OFFSET 0) base ON true
 	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_attribute WHERE attrelid = sent.relation AND attname = sent.name::name OFFSET 0) a ON true
-	LEFT JOIN LATERAL (SELECT * FROM pg_catalog.pg_index WHERE indrelid = sent.relation AND indisprimary OFFSET 0) key ON true
+	LEFT JOIN LATERAL (
+		SELECT * FROM pg_catalog.pg_index
+		WHERE indrelid = sent.relation AND (indisprimary OR indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL)
+		ORDER BY indisprimary DESC, indisreplident DESC, (SELECT relname FROM pg_catalog.pg_class WHERE oid = indexrelid) LIMIT 1) key ON true
 	ORDER BY sent.place`
 
 // internalError is the SQLSTATE for a default that calls a function which is dropped while the query runs.
@@ -51,7 +54,8 @@ const tablesPerQuery = 200
 type declared struct {
 	of       []Column
 	columns  []codec.DeclaredColumn
-	key      []string // the primary key, in the order of its index; a column that the stream lacks has no name
+	key      []string // of the primary key or else a unique one, in the order of its index; a column that the stream lacks has no name
+	primary  bool     // which of the two
 	identity byte
 	readAt   int64 // by the server's clock, like pg.Begin.CommitTime
 }
@@ -82,18 +86,28 @@ func (c *Catalog) Declare(ctx context.Context, table *Table, tx pg.Begin) error 
 		}
 	}
 	key := known.key
+	if !known.primary {
+		key, made.UniqueKey = nil, placesOf(key, table.Output.Columns)
+	}
 	// Under the default identity the stream names the primary key as it was, and the catalog only adds its order.
 	if inOrder, _ := described.inColumnOrder(key); described.Identity == 'd' && !slices.Equal(inOrder, described.Key) {
 		key = described.Key
 	}
-	for _, name := range key {
-		made.PrimaryKey = append(made.PrimaryKey, slices.IndexFunc(table.Output.Columns, func(column codec.Column) bool { return column.Name == name }))
-	}
-	if slices.Contains(made.PrimaryKey, -1) {
-		made.PrimaryKey = nil
-	}
+	made.PrimaryKey = placesOf(key, table.Output.Columns)
 	table.Output.Declared = made
 	return nil
+}
+
+// placesOf returns nil unless all of a key is among the columns.
+func placesOf(key []string, columns []codec.Column) (places []int) {
+	for _, name := range key {
+		at := slices.IndexFunc(columns, func(column codec.Column) bool { return column.Name == name })
+		if at < 0 {
+			return nil
+		}
+		places = append(places, at)
+	}
+	return places
 }
 
 // withOthers returns the tables to read now. A backlog that has met many is likely to meet the rest, which would cost a round trip each.
@@ -144,11 +158,12 @@ func (c *Catalog) queryDeclared(ctx context.Context, oids []uint32, columns []Co
 	}
 	var column codec.DeclaredColumn
 	var place, keyPlace, keyLength int
+	var primary bool
 	var identity string
 	var readAt time.Time
 	rows, _ := c.session.Query(ctx, declaredQuery, oids, names, types, modifiers, bases) // the rows carry the error
 	_, err := pgx.ForEachRow(rows, []any{
-		&column.Type, &column.Base, &column.Modifier, &column.NotNull, &column.Default, &column.Labels, &keyPlace, &keyLength, &identity, &readAt,
+		&column.Type, &column.Base, &column.Modifier, &column.NotNull, &column.Default, &column.Labels, &keyPlace, &keyLength, &primary, &identity, &readAt,
 	}, func() error {
 		sent, into := columns[place], read[oids[place]]
 		place++
@@ -157,7 +172,7 @@ func (c *Catalog) queryDeclared(ctx context.Context, oids []uint32, columns []Co
 			column.Base = cmp.Or(column.Base, column.Type)
 		}
 		if into.key == nil {
-			into.key = make([]string, keyLength)
+			into.key, into.primary = make([]string, keyLength), primary
 		}
 		if keyPlace > 0 {
 			into.key[keyPlace-1] = sent.Name
