@@ -50,10 +50,12 @@ func TestListenOnAStandby(t *testing.T) {
 	replayed(printed)
 	equal(t, "logical slots on the primary", primary.value("SELECT count(*) FROM pg_replication_slots WHERE slot_type = 'logical'"), "0")
 
+	s.exec("SELECT pg_wal_replay_pause()") // else a record that the primary writes every 15 s may end the wait too soon
 	first := s.cdc.Start(setUp...)
 	cdctest.Eventually(t, "cdc says what it waits for", func() bool {
 		return strings.Contains(first.Stderr(), "on the primary: SELECT pg_log_standby_snapshot();")
 	})
+	s.exec("SELECT pg_wal_replay_resume()")
 	wantText(t, strings.Join(cdctest.Summaries(primary.nudged(first).Want(0).Events()), "\n"), "upsert t id=1")
 
 	// A backlog, and an acknowledgement with no listener.
@@ -61,9 +63,8 @@ func TestListenOnAStandby(t *testing.T) {
 	pending := s.cdc.OK(s.again("--once")...)
 	events := s.want(pending, "insert t id=2", "insert t id=3")
 	s.wantHeld(events[0])
-	cdctest.Eventually(t, "ack finds the slot free", func() bool { // on a busy machine, its last sender is slow to leave
-		return !strings.Contains(s.cdc.Pipe(pending.Stdout, "ack").Want(0).Stderr, "is active for PID")
-	})
+	s.awaitNoReader() // on a busy machine, its last sender is slow to leave
+	s.cdc.Pipe(pending.Stdout, "ack").Want(0)
 	s.awaitConfirmed(events[1].Position.EndLSN)
 	wantText(t, s.said("status", s.slot), "confirmed to", "it is this standby's own")
 
