@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -32,7 +33,7 @@ capture runs. It says on standard error if older changes are gone.
 		Flags: []cli.Flag{
 			captureFlag(&options.Name), dirFlag(&options.Dir),
 			momentFlag("since", "from `TIME` on: such as 2d, yesterday, 14:30 or 2026-03-01T14:30:00Z", &query.Since),
-			momentFlag("until", "up to `TIME`", &query.Until),
+			parsedFlag("until", "up to `TIME`", &query.Until, parseUntil, time.Time.String),
 			&cli.StringSliceFlag{Name: "table", Usage: "only changes of `TABLE`; repeat for more"},
 			&cli.StringSliceFlag{Name: "id", Usage: "only changes of the row with `KEY`, such as 42, or 42,7 for two columns; repeat for more", KeepSpace: true},
 			formatFlag, optionFlag(&spec.Options),

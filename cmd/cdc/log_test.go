@@ -28,6 +28,16 @@ func TestTimesAreReadAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestUntilTakesInTheCommitWhoseTimeDiffPrinted(t *testing.T) {
+	for text, want := range map[string]string{
+		"2026-03-01 14:30:00.123 UTC": "00.123999", "2026-03-01T14:30:00.123000Z": "00.123000", "2026-03-01T14:30:00Z": "00.000000",
+	} {
+		if got, err := parseUntil(text); err != nil || got.Format("05.000000") != want {
+			t.Errorf("%q: %v, %v", text, got, err)
+		}
+	}
+}
+
 func FuzzMoment(f *testing.F) {
 	f.Add("2026-03-01T14:30:00.5+05:30")
 	f.Add("2 days ago")

@@ -14,6 +14,17 @@ func momentFlag(name, usage string, target *time.Time) *cli.GenericFlag {
 	return parsedFlag(name, usage, target, func(text string) (time.Time, error) { return parseMoment(text, time.Now()) }, time.Time.String)
 }
 
+var toTheMillisecond = regexp.MustCompile(`:\d\d\.\d{3}(\D|$)`)
+
+// parseUntil reads the last moment of a span. The format diff cuts a commit's time to the millisecond, so such a time takes in all of it.
+func parseUntil(text string) (time.Time, error) {
+	moment, err := parseMoment(text, time.Now())
+	if err == nil && toTheMillisecond.MatchString(text) {
+		moment = moment.Add(time.Millisecond - time.Microsecond)
+	}
+	return moment, err
+}
+
 // dateAndTime has the groups date, hour and minute, seconds, and zone.
 var dateAndTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)?[t ]*(?:(\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)? *(z|utc|[+-]\d\d(?::?\d\d)?)?$`)
 
