@@ -295,7 +295,9 @@ func TestTakingOverASlotOfWal2jsonLeavesNoGapAndRepeatsNothing(t *testing.T) {
 		taken += consume()
 		return s.value("SELECT restart_lsn >= '"+published+"' FROM pg_replication_slots WHERE slot_name = '"+old+"'") == "t"
 	}
-	equal(t, "the check passes a transaction that is older than the publication", passed() || passed() || passed(), false)
+	for range 3 {
+		equal(t, "the check passes a transaction that is older than the publication", passed(), false)
+	}
 	straddling("COMMIT")
 	cdctest.Eventually(t, "the old consumer has passed the publication", passed)
 	straddling("BEGIN", insert)

@@ -13,7 +13,7 @@ import (
 
 // Ledgers hold fingerprints that were made from one buffer with every value in it.
 func TestALongValueHasTheFingerprintThatALedgerHolds(t *testing.T) {
-	s := &sender{state: &state{}, seeds: []uint32{1, 2, 3, 4, 5}}
+	s := &sender{state: &state{}, shape: &shape{}, seeds: []uint32{1, 2, 3, 4, 5}}
 	var row scan.Row
 	whole := make([]byte, 8) // the salt
 	for i, length := range []int{3, 100_000, 70_001, 0, 5} {

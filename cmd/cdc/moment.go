@@ -31,7 +31,7 @@ var dateAndTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)?[t ]*(?:(\d\d?:\d\d)(:\
 // parseMoment reads a time as a duration back from now, or as a date and a time of day. Without a zone it is in that of now.
 func parseMoment(text string, now time.Time) (time.Time, error) {
 	if minutesOrMegabyte.MatchString(text) {
-		return time.Time{}, errors.New("M could be minutes or months; write it as in 30min or 90d")
+		return time.Time{}, errors.New("the unit M could be minutes or months; write it as in 30min or 90d")
 	}
 	switch text = strings.ToLower(text); text {
 	case "now":

@@ -38,7 +38,7 @@ func parseRetention(text string) (retention, error) {
 	case strings.EqualFold(text, "off") || text == "0":
 		return retention{}, nil
 	case minutesOrMegabyte.MatchString(text):
-		return retention{}, errors.New("M could be minutes, months or megabytes; write it as in 30min, 90d or 500MB")
+		return retention{}, errors.New("the unit M could be minutes, months or megabytes; write it as in 30min, 90d or 500MB")
 	case withoutUnit.MatchString(text):
 		return retention{}, errors.New("want a unit, as in 7d or 10GiB")
 	}

@@ -12,7 +12,7 @@ func TestOptionsAreReadAsPeopleTypeThemOrRefusedByName(t *testing.T) {
 	for typed, want := range map[string]string{
 		"":                         "false precise none",
 		"xids":                     "true precise none",
-		"XIDS=On|mode= String ":    "true string none",
+		"mode= String |XIDS=On":    "true string none",
 		"xids=1|xids=off":          "false precise none",
 		"prefix=a=b,c|mode=string": "false string a=b,c",
 		"prefix=":                  "false precise ",

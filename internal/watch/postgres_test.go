@@ -155,7 +155,8 @@ func TestPostgresTablesAndTerminals(t *testing.T) {
 		for screen.Scan() && !strings.Contains(screen.Text(), "watching") {
 		}
 		db.Exec(t, "INSERT INTO u VALUES (5)")
-		if !screen.Scan() || !screen.Scan() || !strings.HasPrefix(screen.Text(), want) {
+		screen.Scan() // the transaction's heading
+		if !screen.Scan() || !strings.HasPrefix(screen.Text(), want) {
 			t.Errorf("with %s: %q", env, screen.Text())
 		}
 		dbtest.Must(t, command.Wait())

@@ -24,7 +24,7 @@ var compression = &zstd.Codec{Level: zstd.SpeedFastest}
 // Writer writes one file. It keeps to what every reader knows: plain values in pages of the first version.
 type Writer struct {
 	out     *redirected
-	parquet *parquet.Writer
+	parquet *parquet.GenericWriter[any] // it gets columns, never a Go value for a row
 	columns []column
 }
 
@@ -63,7 +63,7 @@ func NewWriter(out io.Writer, fields []Field) *Writer {
 			options = append(options, parquet.SkipPageBounds(path...))
 		}
 	}
-	w.parquet = parquet.NewWriter(w.out, append(options, parquet.NewSchema("row", root))...)
+	w.parquet = parquet.NewGenericWriter[any](w.out, append(options, parquet.NewSchema("row", root))...)
 	return w
 }
 
