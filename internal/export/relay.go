@@ -4,24 +4,20 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
 
 	"cdc/internal/batchline"
+	"cdc/internal/buffer"
 	"cdc/internal/destination"
 )
 
-// heapLimit makes the collector work harder before the heap doubles. It is soft: a huge value still passes.
 const heapLimit = 120 << 20
 
 // Run is cdc export: it stores the batches of input, and prints their receipts as they are committed.
 func Run(ctx context.Context, input io.Reader, receipts io.Writer, maxLine int64, options Options) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapLimit)
-	}
+	buffer.LimitHeap(heapLimit)
 	lake, err := Open(ctx, options)
 	if err != nil {
 		return err

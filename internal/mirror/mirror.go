@@ -8,13 +8,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"cdc/codec"
 	"cdc/internal/apply"
+	"cdc/internal/buffer"
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/deliver"
@@ -32,7 +31,6 @@ const (
 	batchBytes  = 4 << 20
 )
 
-// heapLimit makes the collector work harder before the heap doubles. It is soft: a huge value still passes.
 const heapLimit = 140 << 20
 
 // Options are the flags of cdc sync.
@@ -49,9 +47,7 @@ type Options struct {
 
 // Run keeps the copy until ctx ends or, with Once, until it has all that the source had at the start.
 func Run(ctx context.Context, options Options, newSource func() capture.Source) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapLimit)
-	}
+	buffer.LimitHeap(heapLimit)
 	for {
 		target := &target{options: options}
 		err := target.run(ctx, newSource())

@@ -36,16 +36,17 @@ type kafkaBroker struct {
 
 	sending context.Context // it ends at the first record that is not acknowledged
 	stop    context.CancelCauseFunc
-	spare   chan *kafkaFlight // that have landed
+	spare   chan *kafkaFlight  // that have landed
+	linger  context.CancelFunc // undoes the last flushUnlessMoreComes
 }
 
 func connectKafka(ctx context.Context, to address, newTopic *kmsg.CreateTopicsRequestTopic, opts Options) (*kafkaBroker, error) {
-	b := &kafkaBroker{patience: opts.RetryFor, newTopic: newTopic, limits: &messageLimits{given: opts.MaxMessage}}
+	b := &kafkaBroker{patience: opts.RetryFor, newTopic: newTopic, limits: &messageLimits{given: opts.MaxMessage}, linger: func() {}}
 	b.sending, b.stop = context.WithCancelCause(ctx)
 	b.spare = make(chan *kafkaFlight, batchesInFlight+2) // with the one that is sent and the one that is awaited
 	options := []kgo.Opt{
-		kgo.MaxBufferedRecords(math.MaxInt32),    // the batches in flight bound what is buffered
-		kgo.ProducerLinger(5 * time.Millisecond), // as Kafka's own client: many small requests cost the brokers more than this wait
+		kgo.MaxBufferedRecords(math.MaxInt32), // the batches in flight bound what is buffered
+		kgo.ProducerLinger(maxLinger),
 		kgo.SeedBrokers(to.hosts...), kgo.ClientID("cdc"), kgo.DialTimeout(answerTimeout), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitioner)), kgo.ProducerBatchMaxBytesFn(b.limits.batchBytes),

@@ -61,6 +61,8 @@ func (f *kafkaFlight) add(m *message, partition int, own bool) {
 
 // produce hands the records to the client, which retries by itself. The first refusal ends ctx, and so all that follows it.
 func (b *kafkaBroker) produce(f *kafkaFlight) {
+	b.linger()
+	defer b.flushUnlessMoreComes(len(f.records))
 	f.answered = make(chan struct{})
 	f.unanswered.Store(int64(len(f.records)))
 	for i := range f.records {
@@ -75,6 +77,22 @@ func (b *kafkaBroker) produce(f *kafkaFlight) {
 				close(f.answered)
 			}
 		})
+	}
+}
+
+// Many small requests cost the brokers several times as much as a few large ones.
+const (
+	maxLinger       = 100 * time.Millisecond
+	lingerPerRecord = 30 * time.Microsecond
+)
+
+// flushUnlessMoreComes lets a backlog's records wait for those of the next batch. A trickle's hardly wait at all.
+func (b *kafkaBroker) flushUnlessMoreComes(records int) {
+	ctx, cancel := context.WithCancel(b.sending)
+	flush := time.AfterFunc(time.Duration(records)*lingerPerRecord, func() { _ = b.client.Flush(ctx) }) // each record has its own answer
+	b.linger = func() {
+		flush.Stop()
+		cancel()
 	}
 }
 

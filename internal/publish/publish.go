@@ -13,6 +13,7 @@ import (
 
 	"cdc/codec"
 	"cdc/internal/batchline"
+	"cdc/internal/buffer"
 	"cdc/internal/destination"
 	"cdc/internal/format"
 )
@@ -38,6 +39,8 @@ type Options struct {
 	Dir           string // of the captures, for a format that reads their journals
 }
 
+const heapLimit = 80 << 20
+
 // answerTimeout is how long a broker may take over one answer before it counts as lost.
 const answerTimeout = 5 * time.Second
 
@@ -51,6 +54,7 @@ func alreadyAcknowledged() error { return nil }
 
 // Run publishes the batches of input until it ends.
 func Run(ctx context.Context, input io.Reader, receipts io.Writer, opts Options) error {
+	buffer.LimitHeap(heapLimit)
 	to, err := parseAddress(opts)
 	if err != nil {
 		return err

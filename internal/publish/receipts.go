@@ -6,7 +6,7 @@ import (
 )
 
 // batchesInFlight hides the brokers' round trips: waiting for each batch in turn leaves them idle most of the time.
-const batchesInFlight = 16
+const batchesInFlight = 12
 
 // receiptQueue prints the receipts of the batches that were sent, in their order, as the broker acknowledges them.
 type receiptQueue struct {

@@ -5,11 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"runtime/debug"
 	"slices"
 	"time"
 
+	"cdc/internal/buffer"
 	"cdc/internal/capture"
 	"cdc/internal/console"
 	"cdc/internal/fault"
@@ -36,14 +35,11 @@ type Options struct {
 // Coverage lists the tables that a capture sends, as the source has them now.
 type Coverage func(ctx context.Context, c *capture.Capture, source sqldb.DSN) ([]capture.Covered, error)
 
-// heapLimit makes the collector work harder before the heap doubles. It is soft: a huge value still passes.
 const heapLimit = 64 << 20
 
 // Run compares a capture's copy with its source, and writes the report to out. A copy that differs is a fault.CheckFailed.
 func Run(ctx context.Context, out io.Writer, opts Options) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapLimit)
-	}
+	buffer.LimitHeap(heapLimit)
 	c, err := capture.Open(opts.Dir, opts.Capture)
 	if err != nil {
 		return err
