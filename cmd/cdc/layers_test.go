@@ -43,6 +43,7 @@ var layers = []layer{
 	{"harness", "internal/dbtest internal/cdctest internal/batchline/batchtest packaging", "pure"},
 	{"crashes", "internal/vfs/crashfs", "disk"},
 	{"scripts", "scripts", "harness sql"},
+	{"benchmarks", "scripts/bench", "scripts captures"}, // log searches a journal that is filled without a server
 }
 
 // layerOf returns the layer that names the nearest folder at or above a package.
