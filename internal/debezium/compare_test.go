@@ -113,8 +113,9 @@ type decoded struct {
 // byTable groups messages, with a table's copied rows in the order of their keys.
 func byTable(t *testing.T, db *dbtest.Database, messages []message) map[string][]decoded {
 	tables := map[string][]decoded{}
+	// A name such as db4 may also stand inside a UUID.
+	rename := strings.NewReplacer("."+db.Name+".", ".shop.", `"`+db.Name+`"`, `"shop"`, `"`+db.Name+".", `"shop.`).Replace
 	for _, m := range messages {
-		rename := func(text string) string { return strings.ReplaceAll(text, db.Name, "shop") }
 		unwrap := func(text *string) (schema string, payload object) {
 			if text == nil {
 				return "", nil
