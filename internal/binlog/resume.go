@@ -67,6 +67,21 @@ func (s *Server) checkContains(ctx context.Context, position Position) error {
 	}
 }
 
+// isSame reports whether two readings are of one transaction. Only one server's bytes can be compared.
+func (s *Server) isSame(want, found Witness) bool {
+	apart := (time.Duration(found.Time-want.Time) * time.Microsecond).Abs()
+	switch {
+	case found.GTID != want.GTID:
+		return false
+	case found.SentBy == want.SentBy:
+		return apart == 0 && found.Sum == want.Sum
+	case s.MariaDB:
+		// A primary dates a transaction by its COMMIT, and a replica by the statement before that, in whole seconds.
+		return apart <= time.Second
+	}
+	return apart == 0
+}
+
 // rereadWitness compares the witness, or fills it in if it has never been read. It returns its reader if that stands at the mark.
 func (s *Server) rereadWitness(ctx context.Context, mark *Mark, memory *Memory) (*Reader, error) {
 	want := mark.Last
@@ -87,7 +102,7 @@ func (s *Server) rereadWitness(ctx context.Context, mark *Mark, memory *Memory) 
 	case fault.StatusOf(err) == fault.Continuity && !r.heard:
 		err = nil // MariaDB has not found the one before it
 	case err != nil:
-	case want.Time != 0 && (found.GTID != want.GTID || found.Time != want.Time || found.SentBy == want.SentBy && found.Sum != want.Sum):
+	case want.Time != 0 && !s.isSame(want, found):
 		err = fault.New(fault.Continuity, "transaction %s is not the one that was read under that name%s: the binary log was reset, or the server was restored",
 			want.GTID, describeTimes(want.Time, found.Time))
 	default:

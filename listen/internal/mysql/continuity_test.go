@@ -100,6 +100,28 @@ func TestAFailoverToAReplica(t *testing.T) {
 	})
 }
 
+func TestAFailoverAfterACommitThatMariaDBsReplicaDatesASecondEarlier(t *testing.T) {
+	t.Parallel()
+	primary, replica := dbtest.NewBinlog(t, dbtest.MariaDB), dbtest.NewBinlog(t, dbtest.MariaDB)
+	dbtest.Must(t, replica.Follow(primary))
+	f := newFixture(t, primary, simpleTable)
+	onReplica, err := f.db.On(replica)
+	dbtest.Must(t, err)
+	f.expect()
+	session := f.db.Session(t)
+	for _, statement := range []string{"SET timestamp = 1800000000", "BEGIN", "INSERT INTO t VALUES (1, 'a')", "SET timestamp = 1800000001", "COMMIT"} {
+		session(statement)
+	}
+	if events := f.once(); len(events) != 1 {
+		t.Fatalf("got %d events", len(events))
+	}
+	dbtest.Must(t, replica.AwaitReplication(primary))
+	dbtest.Must(t, primary.Crash())
+	dbtest.Must(t, replica.Promote())
+	f.db, f.dsn = onReplica, onReplica.DSN()
+	f.expect(f.insert(2)...)
+}
+
 func TestAPositionOfManyServersIsKept(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, engine dbtest.Engine) {
 		f := newFixture(t, dbtest.NewBinlog(t, engine), simpleTable)
