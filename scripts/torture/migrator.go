@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"cdc/internal/cdctest/migration"
 	"cdc/internal/dbtest"
@@ -17,6 +18,7 @@ type migrator struct {
 	trial  *trial
 	writer migration.Writer
 	done   int
+	held   atomic.Bool // no migration begins meanwhile
 }
 
 func (m *migrator) createTables() error {
@@ -36,6 +38,11 @@ func (m *migrator) createTables() error {
 func (m *migrator) run(ctx context.Context) {
 	random := m.trial.random(forMigrations)
 	for ctx.Err() == nil {
+		if m.held.Load() {
+			m.write(random)
+			pause(random, 800)
+			continue
+		}
 		statements, _ := migration.Random(m.trial.source.db.Load(), migrated, random)
 		for i, statement := range statements {
 			err := m.trial.source.db.Load().Run(statement)
