@@ -54,7 +54,8 @@ func Classify(err error) error {
 func connectionLost(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	_, lookup := errors.AsType[*net.DNSError](err)
-	return network || lookup || pgconn.Timeout(err) || pgconn.SafeToRetry(err) ||
+	unwritten := strings.HasSuffix(err.Error(), "bad connection") // MySQL's driver lets this error out at times, and does not export it
+	return network || lookup || unwritten || pgconn.Timeout(err) || pgconn.SafeToRetry(err) ||
 		isAny(err, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, context.DeadlineExceeded, driver.ErrBadConn, sql.ErrConnDone, mysql.ErrInvalidConn, pgconn.ErrConnClosed)
 }
 
