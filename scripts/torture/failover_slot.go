@@ -84,7 +84,11 @@ func (t *trial) awaitSlotCopy(ctx context.Context, primary, standby *dbtest.Post
 		}
 		// Until the standby's feedback has come, the primary may remove catalog rows that the copy needs, and replay then invalidates it.
 		held, _ := primary.Admin.QueryValue("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '" + physical + "' AND catalog_xmin::text::int8 <= " + needed)
-		if held != "1" || standby.CatchUp(primary) != nil {
+		if held != "1" {
+			return false
+		}
+		time.Sleep(time.Second) // a statement that began before the feedback may still remove them
+		if standby.CatchUp(primary) != nil {
 			return false
 		}
 		needed, _ = standby.Admin.QueryValue(copied)
