@@ -82,13 +82,8 @@ func (c consumer) compare() error {
 	if t.reconcile {
 		flags = append(flags, "--reconcile", "0s")
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
-	if err := t.pipeline.runOnce(ctx, throughExec, flags); err != nil {
+	if err := runLast(func(ctx context.Context) error { return t.pipeline.runOnce(ctx, throughExec, flags) }); err != nil {
 		return err
-	}
-	if ctx.Err() != nil {
-		return errors.New("the last --once run hangs")
 	}
 	db, replica := t.source.db.Load(), &t.ledger.replica
 	if t.spools() {
@@ -107,4 +102,17 @@ func (c consumer) compare() error {
 		return err
 	}
 	return replica.Compare(db, "items", "id", "version", "note", "doc")
+}
+
+// runLast runs the --once that ends a trial. A run takes the end of its context for a stop, so a hang shows only there.
+func runLast(run func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
+	defer cancel()
+	if err := run(ctx); err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return errors.New("the last --once run hangs")
+	}
+	return nil
 }

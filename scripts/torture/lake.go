@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
 )
 
@@ -167,17 +166,12 @@ func (l *exportedLake) stallStore(_ context.Context, random *rand.Rand) error {
 }
 
 func (l *exportedLake) compare() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
 	reading := []string{"--once"}
 	if !l.trial.listen {
 		reading = append(reading, "--reconcile", "0s")
 	}
-	if err := l.run(ctx, reading, []string{"--roll-idle", "100ms"}, 0); err != nil {
+	if err := runLast(func(ctx context.Context) error { return l.run(ctx, reading, []string{"--roll-idle", "100ms"}, 0) }); err != nil {
 		return err
-	}
-	if ctx.Err() != nil {
-		return errors.New("the last --once run hangs")
 	}
 	if l.inBucket {
 		if err := l.s3.Download(l.dir()); err != nil {

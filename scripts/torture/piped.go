@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -11,9 +10,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
-
-	"cdc/internal/cdctest"
-	"cdc/internal/cdctest/migration"
 )
 
 // pipedCopy is a copy that listen --mirror | apply | ack keeps, where batches pile up and share a transaction.
@@ -96,16 +92,8 @@ func (c *pipedCopy) faults() []fault {
 }
 
 func (c *pipedCopy) compare() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
-	if err := c.runPipe(ctx, "--once"); err != nil {
+	if err := runLast(func(ctx context.Context) error { return c.runPipe(ctx, "--once") }); err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		return errors.New("the last --once run hangs")
-	}
-	if err := migration.CompareAll(c.trial.source.db.Load(), c.db, ""); err != nil {
-		return fmt.Errorf("into %s: %w", c.engine, err)
-	}
-	return nil
+	return c.compareWithSource()
 }

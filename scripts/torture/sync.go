@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"cdc/internal/cdctest"
 	"cdc/internal/cdctest/migration"
 	"cdc/internal/dbtest"
 )
@@ -170,14 +169,13 @@ func (c *syncedCopy) compare() error {
 }
 
 func (c *syncedCopy) catchUpAndCompare() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cdctest.Patience)
-	defer cancel()
-	if err := c.runSync(ctx, "0s", "--once"); err != nil {
+	if err := runLast(func(ctx context.Context) error { return c.runSync(ctx, "0s", "--once") }); err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		return errors.New("the last --once run hangs")
-	}
+	return c.compareWithSource()
+}
+
+func (c *syncedCopy) compareWithSource() error {
 	if err := migration.CompareAll(c.trial.source.db.Load(), c.db, ""); err != nil {
 		return fmt.Errorf("into %s: %w", c.engine, err)
 	}
