@@ -29,6 +29,8 @@ type fakeS3 struct {
 	away     bool
 	forgets  bool // every other write is done, but answered with an error
 	requests int
+	delays   bool   // a write of the state is answered with an error, and done just before the first write after this is unset
+	delayed  func() // that write
 }
 
 // newFakeS3 also points cdc at it, for objects and for credentials.
@@ -91,8 +93,16 @@ func (s *fakeS3) list(w http.ResponseWriter, prefix string) {
 
 func (s *fakeS3) serveObject(w http.ResponseWriter, r *http.Request, path string) {
 	etag := func(content []byte) string { return fmt.Sprintf(`"%x"`, md5.Sum(content)) }
+	if r.Method == http.MethodPut && !s.delays && s.delayed != nil {
+		s.delayed()
+		s.delayed = nil
+	}
 	content, missing := os.ReadFile(path)
 	switch wanted := r.Header.Get("If-Match"); {
+	case r.Method == http.MethodPut && s.delays && strings.HasSuffix(path, stateFile):
+		content, _ := io.ReadAll(r.Body)
+		s.delayed = func() { _ = os.WriteFile(path, content, 0o600) }
+		refuse(w, http.StatusInternalServerError, "InternalError")
 	case r.Method == http.MethodDelete:
 		_ = os.Remove(path)
 		w.WriteHeader(http.StatusNoContent)
@@ -156,6 +166,22 @@ func TestOfTwoWritersToABucketTheEarlierStops(t *testing.T) {
 	feed(second)
 	earlier.Wait().Want(6, "another cdc")
 	wantRows(t, s3.dir+"/public.t", inserted(2)...)
+}
+
+func TestAWriteThatArrivesAfterItsRunHasEndedDoesNotStopTheNext(t *testing.T) {
+	t.Parallel()
+	s3, cdc := newFakeS3(t)
+	var s batchtest.Source
+	ended, feed := startFed(t, cdc, "export", "--to", "s3://lake", "--roll-idle", "0", "--retry-for", "0")
+	feed(inserts(&s, 1, 1))
+	ended.Line()
+	s3.set(&s3.delays, true)
+	pending := inserts(&s, 2, 2)
+	feed(pending)
+	ended.Wait().Want(7)
+	s3.set(&s3.delays, false)
+	cdc.Pipe(pending+inserts(&s, 3, 3), "export", "--to", "s3://lake").Want(0)
+	wantRows(t, s3.dir+"/public.t", inserted(3)...)
 }
 
 func TestCredentialsComeFromTheUsualPlacesAndAreNeverShown(t *testing.T) {

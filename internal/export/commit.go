@@ -24,6 +24,9 @@ const (
 	mostEncoders = 4
 )
 
+// takeOverTries allows for two late writes: a killed run's, and that of the run after it, killed too.
+const takeOverTries = 3
+
 // Commit makes all that was stored durable, and shows it to readers. The package's comment has the steps.
 func (l *Lake) Commit(ctx context.Context) error {
 	if l.failure == nil && !l.changedAt.IsZero() {
@@ -185,11 +188,22 @@ func (l *Lake) saveLayout(ctx context.Context) error {
 	return err
 }
 
-// recover shuts out any earlier writer, finishes the last commit, and removes the files of one that never happened.
-func (l *Lake) recover(ctx context.Context) error {
-	if err := l.saveState(ctx); err != nil {
-		return err
+// takeOver loads the state and stores it again, which shuts out any earlier writer.
+// The last write of one that was killed can arrive between the two, and is then a commit like any other.
+func (l *Lake) takeOver(ctx context.Context) (err error) {
+	for range takeOverTries {
+		if err = l.retry(ctx, func() error { return l.load(ctx) }); err == nil {
+			err = l.saveState(ctx)
+		}
+		if fault.StatusOf(err) != fault.Busy {
+			break
+		}
 	}
+	return err
+}
+
+// recover finishes the last commit, and removes the files of one that never happened.
+func (l *Lake) recover(ctx context.Context) error {
 	var staged []string
 	err := l.retry(ctx, func() (err error) {
 		staged, err = l.store.List(ctx, store.Staging)

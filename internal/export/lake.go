@@ -92,7 +92,7 @@ func openIn(ctx context.Context, in store.Store, options Options) (*Lake, error)
 	if err := in.Lock(); err != nil {
 		return nil, err
 	}
-	err := l.retry(ctx, func() error { return l.load(ctx) })
+	err := l.takeOver(ctx)
 	if err == nil {
 		err = l.recover(ctx)
 	}
