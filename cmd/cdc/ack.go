@@ -16,7 +16,8 @@ func ackCommand() *cli.Command {
 		ArgsUsage: "[RECEIPT...]",
 		Description: `Takes receipts as arguments, or else lines on standard input: a receipt, bare or
 quoted, or any JSON object with "Receipt". Acknowledge a batch only when all of
-it is stored, and in order.
+it is stored, and in order. A pipe's status is that of ack, so a script needs
+set -o pipefail to hear that an earlier command has failed.
 
   cdc listen -c orders | ./load-then-echo-each-batch | cdc ack`,
 		Flags: []cli.Flag{

@@ -15,9 +15,10 @@ func applyCommand() *cli.Command {
 		Usage: "keep tables in PostgreSQL, MySQL or SQLite equal to their source",
 		Description: `Reads batches on standard input, writes each in one transaction, and prints its
 receipt once that is durable. The table cdc_progress records what was applied,
-so a replay changes nothing.
+so a replay changes nothing. Rows that the capture has delivered before, or
+never copied, come only with cdc snapshot.
 
-  cdc listen -c orders | cdc apply --to file:copy.db --create | cdc ack`,
+  cdc listen --dsn postgres://app@db/shop -c copy --setup --mirror | cdc apply --to file:copy.db --create | cdc ack`,
 		Flags: []cli.Flag{
 			destinationFlag("write to the database at `DSN`", &opts.To),
 			driverFlag(&opts.Driver),

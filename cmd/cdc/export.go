@@ -22,9 +22,10 @@ func exportCommand() *cli.Command {
 		Usage: "keep changes as Parquet files, in a directory or in S3",
 		Description: `Reads batches on standard input, writes a folder of files for each table, and
 prints a batch's receipt once its files are durable. A replay adds no row.
-Credentials for S3 come from where AWS's tools find them.
+Rows that the capture has delivered before, or never copied, come only with
+cdc snapshot. Credentials for S3 come from where AWS's tools find them.
 
-  cdc listen -c shop --mirror | cdc export --to s3://lake/shop | cdc ack
+  cdc listen --dsn postgres://app@db/shop -c lake --setup --mirror | cdc export --to ./lake | cdc ack
   duckdb -c "$(cdc export --to ./lake --views)" -c 'SELECT count(*) FROM orders'`,
 		Flags: slices.Concat([]cli.Flag{
 			destinationFlag("the lake's `PLACE`: a directory, or s3://BUCKET/PREFIX[?endpoint=URL&region=NAME]", &options.To),

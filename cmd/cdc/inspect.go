@@ -24,7 +24,7 @@ instead. It never changes the database.
   cdc inspect -c orders
   cdc inspect --dsn app.db --sql --table users --cursor updated_at | sqlite3 app.db
   cdc inspect --dsn mysql://cdc@db/shop --sql
-  cdc inspect --sql --table orders --slot shop --publication shop | psql -v ON_ERROR_STOP=1`,
+  cdc inspect --dsn postgres://app@db/shop --sql --table orders --slot shop --publication shop > setup.sql`,
 		Flags: []cli.Flag{
 			dsnFlag(&opts.DSN),
 			driverFlag(&opts.Driver),

@@ -24,7 +24,8 @@ func manualCommand() *cli.Command {
 		Name:      "manual",
 		Usage:     "print the man page, or completions for a shell",
 		ArgsUsage: "[man|bash|zsh|fish]",
-		Description: `The packages install all four.
+		Description: `Prints the man page, or the completions for bash, zsh or fish. A .deb or an .rpm
+of cdc installs them all.
 
   cdc manual | man -l -`,
 		Action: func(c *cli.Context) error {

@@ -32,13 +32,18 @@ func examples(t *testing.T, page string) (commands []string) {
 			if !strings.HasPrefix(command, "cdc ") {
 				continue
 			}
-			if !strings.Contains(command, "--once") {
-				command = follower.ReplaceAllString(command, "$0 --once")
-			}
-			commands = append(commands, strings.TrimSpace(command))
+			commands = append(commands, runOnce(command))
 		}
 	}
 	return commands
+}
+
+// runOnce makes an example end where it would follow its source.
+func runOnce(command string) string {
+	if !strings.Contains(command, "--once") {
+		command = follower.ReplaceAllString(command, "$0 --once")
+	}
+	return strings.TrimSpace(command)
 }
 
 // A newcomer types the examples one after another, while the application goes on writing.

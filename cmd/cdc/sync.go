@@ -34,7 +34,8 @@ func syncCommand() *cli.Command {
 		Usage: "make a copy of a database, and keep it right through any migration",
 		Description: `Copies the source's tables, then follows their changes and their migrations.
 It reads PostgreSQL's or MySQL's log, and polls a SQLite file. The capture
-remembers these flags, but no password, so later runs need only -c.
+remembers these flags, so later runs need only -c. It keeps no password, nor
+--retry-for or the --roll flags.
 
   cdc sync --dsn postgres://app@db/shop --to file:shop.db -c shop --setup
   cdc sync -c shop --once`,

@@ -25,7 +25,7 @@ that is missing, extra or changed. The exit status is 0 if they are equal, and
 8 if they differ. It writes to neither: --repair goes through the capture.
 
   cdc verify -c shop
-  cdc verify -c orders --to file:copy.db --table orders --repair`,
+  cdc verify -c copy --to file:copy.db --table orders --repair`,
 		Flags: []cli.Flag{
 			captureFlag(&opts.Capture),
 			dirFlag(&opts.Dir),
