@@ -36,8 +36,8 @@ func TestRecipesRunAsWritten(t *testing.T) {
 		{"One file a batch", "jq -r '.Events[].Operation' batches/*.json | xargs", "upsert upsert update delete", 0},
 		{"A webhook with curl", "jq -r '.Events[].Operation' received | xargs", "upsert upsert update delete", 0},
 		{"A search index by `Id`", "tail -n 4 received", `{"delete":{"_id":"1"}}
-{"update":{"_id":"3"}}
-{"doc":{"id":3,"status":"paid"},"doc_as_upsert":true}
+{"index":{"_id":"3"}}
+{"id":3,"status":"paid"}
 {"delete":{"_id":"2"}}`, 0},
 		{"A local SQLite copy", "cdc drop -c copy --yes; cdc read -c shop --once > untouched", "3|paid", 4},
 	} {
