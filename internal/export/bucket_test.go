@@ -18,6 +18,7 @@ import (
 	"cdc/internal/batchline/batchtest"
 	"cdc/internal/cdctest"
 	"cdc/internal/dbtest"
+	"cdc/internal/export/internal/store"
 )
 
 // fakeS3 keeps the bucket "lake" in a directory. It takes the key "good", and hands that out as a container's or an instance's service would.
@@ -31,6 +32,13 @@ type fakeS3 struct {
 	requests int
 	delays   bool   // a write of the state is answered with an error, and done just before the first write after this is unset
 	delayed  func() // that write
+	stalls   []*stall
+}
+
+// stall keeps one request waiting, while others are served.
+type stall struct {
+	matches          func(*http.Request) bool
+	reached, resumed chan struct{}
 }
 
 // newFakeS3 also points cdc at it, for objects and for credentials.
@@ -50,7 +58,32 @@ func (s *fakeS3) set(flag *bool, to bool) {
 	*flag = to
 }
 
+// stallNext makes the next request that matches wait until resumed is closed.
+func (s *fakeS3) stallNext(matches func(*http.Request) bool) *stall {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := &stall{matches, make(chan struct{}), make(chan struct{})}
+	s.stalls = append(s.stalls, next)
+	return next
+}
+
+func (s *fakeS3) takeStall(r *http.Request) (taken *stall) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.stalls) > 0 && s.stalls[0].matches(r) {
+		taken, s.stalls = s.stalls[0], s.stalls[1:]
+	}
+	return taken
+}
+
 func (s *fakeS3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if stalled := s.takeStall(r); stalled != nil {
+		close(stalled.reached)
+		select {
+		case <-stalled.resumed:
+		case <-r.Context().Done():
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	const keys = `{"Code":"Success","AccessKeyId":"good","SecretAccessKey":"hush-hush","Expiration":"2999-01-01T00:00:00Z"}`
@@ -182,6 +215,28 @@ func TestAWriteThatArrivesAfterItsRunHasEndedDoesNotStopTheNext(t *testing.T) {
 	s3.set(&s3.delays, false)
 	cdc.Pipe(pending+inserts(&s, 3, 3), "export", "--to", "s3://lake").Want(0)
 	wantRows(t, s3.dir+"/public.t", inserted(3)...)
+}
+
+func TestARunThatIsOvertakenAsItStartsRemovesNoFileOfTheLaterOne(t *testing.T) {
+	t.Parallel()
+	s3, cdc := newFakeS3(t)
+	var s batchtest.Source
+	listing := s3.stallNext(func(r *http.Request) bool { return r.URL.Query().Get("prefix") == store.Staging+"/" })
+	slow := cdc.StartCommand(cdc.Command("export", "--to", "s3://lake"))
+	<-listing.reached
+
+	moving := s3.stallNext(func(r *http.Request) bool { return r.Header.Get("X-Amz-Copy-Source") != "" })
+	later, feed := startFed(t, cdc, "export", "--to", "s3://lake", "--roll-idle", "0", "--retry-for", "0")
+	batch := inserts(&s, 1, 1)
+	feed(batch)
+	<-moving.reached // the batch is committed, and its file is still staged
+
+	close(listing.resumed)
+	slow.Wait()
+	close(moving.resumed)
+	later.Wait()
+	cdc.Pipe(batch, "export", "--to", "s3://lake").Want(0)
+	wantRows(t, s3.dir+"/public.t", inserted(1)...)
 }
 
 func TestCredentialsComeFromTheUsualPlacesAndAreNeverShown(t *testing.T) {

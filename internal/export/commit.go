@@ -188,30 +188,31 @@ func (l *Lake) saveLayout(ctx context.Context) error {
 	return err
 }
 
-// takeOver loads the state and stores it again, which shuts out any earlier writer.
+// takeOver loads the state and stores it again, which shuts out any earlier writer. It returns the files that such writers have staged.
 // The last write of one that was killed can arrive between the two, and is then a commit like any other.
-func (l *Lake) takeOver(ctx context.Context) (err error) {
+//
+// The files are listed before the state is stored. Afterwards a later writer may already have taken over,
+// and to remove what that one has staged would lose the rows of its commit.
+func (l *Lake) takeOver(ctx context.Context) (staged []string, err error) {
 	for range takeOverTries {
-		if err = l.retry(ctx, func() error { return l.load(ctx) }); err == nil {
+		err = l.retry(ctx, func() (err error) {
+			if err = l.load(ctx); err == nil {
+				staged, err = l.store.List(ctx, store.Staging)
+			}
+			return err
+		})
+		if err == nil {
 			err = l.saveState(ctx)
 		}
 		if fault.StatusOf(err) != fault.Busy {
 			break
 		}
 	}
-	return err
+	return staged, err
 }
 
-// recover finishes the last commit, and removes the files of one that never happened.
-func (l *Lake) recover(ctx context.Context) error {
-	var staged []string
-	err := l.retry(ctx, func() (err error) {
-		staged, err = l.store.List(ctx, store.Staging)
-		return err
-	})
-	if err != nil {
-		return err
-	}
+// recover finishes the last commit, and removes the staged files of one that never happened.
+func (l *Lake) recover(ctx context.Context, staged []string) error {
 	l.layoutChanged, l.publishedParts = true, l.state.LastPart
 	unmoved := slices.DeleteFunc(slices.Clone(l.state.Moves), func(m move) bool { return !slices.Contains(staged, m.Staged) })
 	if err := l.publish(ctx, unmoved); err != nil {

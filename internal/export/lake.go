@@ -92,9 +92,9 @@ func openIn(ctx context.Context, in store.Store, options Options) (*Lake, error)
 	if err := in.Lock(); err != nil {
 		return nil, err
 	}
-	err := l.takeOver(ctx)
+	staged, err := l.takeOver(ctx)
 	if err == nil {
-		err = l.recover(ctx)
+		err = l.recover(ctx, staged)
 	}
 	if err != nil {
 		l.Close()
