@@ -166,6 +166,34 @@ func TestWhatWouldSpoilALakeIsRefused(t *testing.T) {
 	wantRows(t, cdc.Home+"/lake/public.t", inserted(1)...)
 }
 
+// schemaEvent describes the table t, whose only column is id. The Description also gets the members in more.
+func schemaEvent(s *batchtest.Source, more string) string {
+	const description = `"Description":{"Identity":"7","Columns":[{"Name":"id","TypeId":20,"Base":{"TypeId":20}}],"Key":["id"],`
+	return strings.Replace(s.Copy("schema", "t"), `"Snapshot":true`, description+more+"}", 1)
+}
+
+// freshCopy is a batch in which a mirror copies t, with one row.
+func freshCopy(s *batchtest.Source, row string) string {
+	return batchtest.Line("r", schemaEvent(s, `"CopyFollows":true`), s.Copy("copy-begin", "t"), s.Copy("upsert", "t", row), s.Copy("copy-end", "t"))
+}
+
+func TestACopyFromAnotherServerReplacesOnlyTheRowsOfItsOwnCapture(t *testing.T) {
+	t.Parallel()
+	cdc := cdctest.New(t)
+	first, second := &batchtest.Source{Capture: "first"}, &batchtest.Source{Capture: "second"}
+	elsewhere := strings.NewReplacer(`"SourceId":"1"`, `"SourceId":"2"`).Replace
+	cdc.Pipe(freshCopy(first, "*id=1"), "export", "--to", "lake").Want(0)
+
+	foreign := elsewhere(freshCopy(second, "*id=2"))
+	for range 2 { // a refusal does not make the capture known
+		cdc.Pipe(foreign, "export", "--to", "lake").Want(7, "another database")
+	}
+	wantRows(t, cdc.Home+"/lake/public.t", "id=1 _op=upsert _seq=1")
+
+	cdc.Pipe(freshCopy(&batchtest.Source{Capture: "remade"}, "*id=3"), "export", "--to", "lake").Want(0)
+	cdc.Pipe(elsewhere(freshCopy(first, "*id=4")), "export", "--to", "lake").Want(0) // as after an upgrade
+}
+
 func TestEveryTableHasAHarmlessFolderOfItsOwn(t *testing.T) {
 	long := strings.Repeat("/", 100)
 	seen := map[string]bool{}

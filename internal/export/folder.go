@@ -102,13 +102,24 @@ func freeName(name string, taken func(string) bool) string {
 	return free
 }
 
+// knowsStreamOf reports whether the folder has had an event of the same stream. That of a notice is its capture's.
+func (f *folder) knowsStreamOf(e *destination.Event) bool {
+	publication, capture, _, err := e.Locate()
+	index := f.streamIndex(publication, capture)
+	return err == nil && index >= 0 && len(f.Streams[index].History) > 0
+}
+
+func (f *folder) streamIndex(publication, capture []byte) int {
+	return slices.IndexFunc(f.Streams, func(s stream) bool { return s.Publication == string(publication) && s.Capture == string(capture) })
+}
+
 // once calls store unless the folder has had the event, and records the event if that succeeds.
 func (f *folder) once(e *destination.Event, store func() error) error {
 	publication, capture, at, err := e.Locate()
 	if err != nil {
 		return err
 	}
-	index := slices.IndexFunc(f.Streams, func(s stream) bool { return s.Publication == string(publication) && s.Capture == string(capture) })
+	index := f.streamIndex(publication, capture)
 	if index < 0 {
 		index, f.Streams = len(f.Streams), append(f.Streams, stream{Publication: string(publication), Capture: string(capture)})
 	}

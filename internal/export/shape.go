@@ -132,7 +132,9 @@ func (l *Lake) describe(f *folder, e *destination.Event) error {
 		}
 		return nil
 	}
-	if h := f.holder; h != nil && h.Source != e.Table.Source && h.Current.HasRows && !described.CopyFollows {
+	// An upgrade or a restore gives a server a new identity, but its capture goes on, and may replace the rows with a copy.
+	// Any other capture would put its own table in the place of another database's.
+	if h := f.holder; h != nil && h.Source != e.Table.Source && h.Current.HasRows && (!described.CopyFollows || !f.knowsStreamOf(e)) {
 		return otherSource(f)
 	}
 	isNew := t == nil
