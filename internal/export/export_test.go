@@ -194,6 +194,13 @@ func TestACopyFromAnotherServerReplacesOnlyTheRowsOfItsOwnCapture(t *testing.T) 
 	cdc.Pipe(elsewhere(freshCopy(first, "*id=4")), "export", "--to", "lake").Want(0) // as after an upgrade
 }
 
+func TestATableThatIsNoLongerFollowedIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	var s batchtest.Source
+	batches := freshCopy(&s, "*id=1") + batchtest.Line("r", schemaEvent(&s, `"Gone":true`))
+	cdctest.New(t).Pipe(batches, "export", "--to", "lake").Want(0, "warning: public.t is gone from the source or is no longer captured")
+}
+
 func TestEveryTableHasAHarmlessFolderOfItsOwn(t *testing.T) {
 	long := strings.Repeat("/", 100)
 	seen := map[string]bool{}

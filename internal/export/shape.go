@@ -130,6 +130,9 @@ func (l *Lake) describe(f *folder, e *destination.Event) error {
 		if t != nil {
 			l.retire(t)
 		}
+		if t != nil && !t.Displaced {
+			console.Warn(fmt.Sprintf("%s is gone from the source or is no longer captured; its view keeps the rows that it had", t.Name))
+		}
 		return nil
 	}
 	// An upgrade or a restore gives a server a new identity, but its capture goes on, and may replace the rows with a copy.
