@@ -2,6 +2,7 @@ package listen_test
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"io/fs"
 	"os"
@@ -213,6 +214,9 @@ func (s *source) stored(text string) (found bool) {
 			return err
 		}
 		content, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // a running listener has renamed it
+		}
 		found = found || bytes.Contains(content, []byte(text))
 		return err
 	}))
