@@ -175,7 +175,11 @@ func TestServerThatIsNotReady(t *testing.T) {
 	standby, err := primary.StartStandby()
 	dbtest.Must(t, err)
 	t.Cleanup(standby.Close)
-	cdctest.WantAll(t, cdc.OK("inspect", "--dsn", standby.Admin.DSN()).Stdout, "the server is a standby")
+	report := cdc.OK("inspect", "--dsn", standby.Admin.DSN()).Stdout
+	cdctest.WantAll(t, report, "on the primary, and then here: ALTER SYSTEM SET wal_level = logical;")
+	if refused := strings.Contains(report, "the server is a standby"); refused != (standby.Version() < 16) {
+		t.Errorf("a standby can decode from PostgreSQL 16 on, but on %d inspect says:\n%s", standby.Version(), report)
+	}
 }
 
 func TestPublicationThatBreaksUpdates(t *testing.T) {

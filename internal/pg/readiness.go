@@ -22,7 +22,11 @@ func (s Server) Faults() []error {
 	}
 	faults = append(faults, fault.Split(s.oldStandby())...)
 	if s.WalLevel != "logical" {
-		add("wal_level is "+s.WalLevel+", and streaming needs logical", s.ChangeSetting("wal_level", "logical", true))
+		remedy := s.ChangeSetting("wal_level", "logical", true)
+		if s.InRecovery {
+			remedy = "on the primary, and then here: " + remedy
+		}
+		add("wal_level is "+s.WalLevel+", and streaming needs logical", remedy)
 	}
 	if s.FreeSenders <= 0 {
 		add(fmt.Sprintf("no WAL sender is free: max_wal_senders is %d", s.MaxSenders), s.ChangeSetting("max_wal_senders", fmt.Sprint(s.MaxSenders+10), true))
