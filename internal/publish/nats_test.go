@@ -222,7 +222,8 @@ func TestNothingIsLostWhenTheClustersLeaderIsKilled(t *testing.T) {
 	process.Line()
 	servers[leader].Kill()
 	close(killed)
-	wantReceipts(t, process.Wait().Want(0, "trying again"), slices.Repeat([]string{"r"}, batches-1)...)
+	// There need be no warning: a leader that is elected soon answers for what was in flight.
+	wantReceipts(t, process.Wait().Want(0), slices.Repeat([]string{"r"}, batches-1)...)
 
 	// Workers take turns at one consumer. A message's place in the stream shows the order.
 	soon(t, "the consumer is made", func(ctx context.Context) (jetstream.Consumer, error) {
