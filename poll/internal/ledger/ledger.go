@@ -20,6 +20,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 
@@ -118,6 +119,10 @@ func openFile(path string) (*bbolt.DB, error) {
 	return bbolt.Open(path, 0o600, &bbolt.Options{FreelistType: bbolt.FreelistMapType})
 }
 
+// failedCall matches where bbolt keeps only the text of a system call's error. The file is whole then,
+// and to discard it would lose the deletes since the last reconcile.
+var failedCall = regexp.MustCompile(`file resize error|file sync error|mmap allocate error|madvise:`)
+
 // guard tells damage from a failure of the disk. bbolt panics on a damaged page, or reads past its mapping.
 func (l *Ledger) guard(work func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -129,7 +134,7 @@ func (l *Ledger) guard(work func() error) (err error) {
 	if err = work(); err == nil || errors.Is(err, ErrLost) {
 		return err
 	}
-	if _, ofDisk := errors.AsType[syscall.Errno](err); ofDisk || errors.Is(err, bbolterrors.ErrKeyTooLarge) {
+	if _, ofDisk := errors.AsType[syscall.Errno](err); ofDisk || failedCall.MatchString(err.Error()) || errors.Is(err, bbolterrors.ErrKeyTooLarge) {
 		return fmt.Errorf("%s: %w", l.path, err)
 	}
 	return fmt.Errorf("%w: %s: %w", ErrLost, l.path, err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"cdc/internal/dbtest"
@@ -35,6 +36,21 @@ func TestTheLedgerShrinksAndKeepsItsEntries(t *testing.T) {
 	found, _, err := l.Book(0).Get([]byte("kept"))
 	if size := must(os.Stat(path)).Size(); err != nil || found != kept || size >= shrinkFrom {
 		t.Fatalf("%v, %v, in %d bytes", found, err, size)
+	}
+}
+
+func TestALedgerThatCannotGrowIsNotTakenForDamaged(t *testing.T) {
+	l := must(Create(filepath.Join(t.TempDir(), "ledger")))
+	defer l.Close()
+	l.Book(0).AddChunk(1, Chunk{Fingerprints: make([]uint64, 1<<17)})
+
+	var usual syscall.Rlimit
+	dbtest.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	dbtest.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 19, Max: usual.Max}))
+	err := l.Store(Stamp{9, 1})
+	dbtest.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
+	if err == nil || errors.Is(err, ErrLost) {
+		t.Fatalf("got %v, want a failure of the disk", err)
 	}
 }
 
