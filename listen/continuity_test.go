@@ -193,6 +193,21 @@ func TestASlotThatFellBackInACrashRepeatsNothing(t *testing.T) {
 	}
 }
 
+func TestAnAckDuringTheProofOfTheServersPastIsNoRestore(t *testing.T) {
+	s := alone(t)
+	s.exec(keyed)
+	proxy := s.behindProxy()
+	s.start()
+	s.exec("INSERT INTO t VALUES (1)")
+	last := s.want(s.cdc.Run(s.again("--once")...), "insert t id=1")[0]
+	dbtest.Must(t, s.server.Restart())
+
+	listener := s.startStalledAt(proxy, "START_REPLICATION", s.again("--once"))
+	s.exec("SELECT pg_replication_slot_advance('" + s.slot + "', '" + last.Position.EndLSN + "')") // as cdc ack does, which the proxy would hold up
+	proxy.Resume()
+	s.want(listener.Wait(), "insert t id=1")
+}
+
 func TestATimelineThatForkedBeforeTheJournalIsLostContinuity(t *testing.T) {
 	old := alone(t)
 	old.exec(keyed)

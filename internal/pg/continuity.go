@@ -184,7 +184,20 @@ func (a *Anchor) checkLastTransaction(ctx context.Context, session *Session, wir
 		}
 	}
 	if expected {
-		return a.lost("the server was restored: it lacks transaction %d, which committed at %s", a.Mark.Last.XID, pglogrepl.LSN(a.Mark.Last.CommitLSN))
+		return a.explainMissingLast(ctx, session)
 	}
 	return nil
+}
+
+// explainMissingLast is for a slot that has not sent the last transaction. An ack may have moved it past that
+// since we looked, and has then made the proof itself.
+func (a *Anchor) explainMissingLast(ctx context.Context, session *Session) error {
+	server, slot, err := session.ReadState(ctx, a.Slot)
+	if err != nil {
+		return err
+	}
+	if err := a.CheckSlot(server, slot); err != nil || uint64(slot.ConfirmedLSN) > a.Mark.Last.CommitLSN {
+		return err
+	}
+	return a.lost("the server was restored: it lacks transaction %d, which committed at %s", a.Mark.Last.XID, pglogrepl.LSN(a.Mark.Last.CommitLSN))
 }
