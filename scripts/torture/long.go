@@ -30,7 +30,9 @@ const longTable = "CREATE TABLE parts (id int PRIMARY KEY, version int NOT NULL,
 func (w *longWriter) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A fault rolls the transaction back, and the table tells what was committed.
-		_ = w.trial.source.commit(w.transaction())
+		if !w.trial.calm.Load() {
+			_ = w.trial.source.commit(w.transaction())
+		}
 		time.Sleep(time.Duration(200+w.random.IntN(1000)) * time.Millisecond)
 	}
 }

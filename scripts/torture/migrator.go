@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"math/rand/v2"
-	"sync/atomic"
 
 	"cdc/internal/cdctest/migration"
 	"cdc/internal/dbtest"
@@ -18,7 +17,6 @@ type migrator struct {
 	trial  *trial
 	writer migration.Writer
 	done   int
-	held   atomic.Bool // no migration begins meanwhile
 }
 
 func (m *migrator) createTables() error {
@@ -38,7 +36,7 @@ func (m *migrator) createTables() error {
 func (m *migrator) run(ctx context.Context) {
 	random := m.trial.random(forMigrations)
 	for ctx.Err() == nil {
-		if m.held.Load() {
+		if m.trial.calm.Load() {
 			m.write(random)
 			pause(random, 800)
 			continue

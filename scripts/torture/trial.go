@@ -36,6 +36,7 @@ type trial struct {
 	receiver receiver
 	injected []string
 	runs     atomic.Uint64
+	calm     atomic.Bool // no migration and no long transaction begins meanwhile
 }
 
 // receiver is where a trial's changes end up: a consumer of batches, or a copy.

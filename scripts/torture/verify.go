@@ -25,9 +25,10 @@ func (c *syncedCopy) verifyUnderWrites(ctx context.Context, _ *rand.Rand) error 
 	if !await(ctx, func() bool { return c.progress() != "" }) {
 		return nil
 	}
-	// verify waits for sync to catch up, and on a slow machine migrations can call for copies faster than they are made.
-	hold := time.AfterFunc(10*time.Second, func() { c.migrator.held.Store(true) })
-	defer c.migrator.held.Store(false)
+	// verify waits for sync to catch up. On a slow machine migrations can call for copies faster than they are made,
+	// and under a small backlog a copy takes a hundred snapshots, each of which waits for the long transactions.
+	hold := time.AfterFunc(10*time.Second, func() { c.trial.calm.Store(true) })
+	defer c.trial.calm.Store(false)
 	defer hold.Stop()
 	_, err := c.cdc(0, "verify", "-c", "c", "--table", "commits", "--table", "items", "--format", "json")
 	if err != nil && strings.Contains(err.Error(), "not moving") {
