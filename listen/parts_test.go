@@ -53,6 +53,16 @@ func TestTransactionsThatComeInPartsGiveTheEventsOfWholeOnes(t *testing.T) {
 	s.wantAsSentWhole(result.Events())
 }
 
+func TestALargeRollbackIsPassedOverByThoseWhoAskForNoParts(t *testing.T) {
+	s := alone(t, "logical_decoding_work_mem=64kB")
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)")
+	s.start()
+	s.exec(cdctest.LargeRollback, "INSERT INTO t VALUES (1, 'kept')")
+	cdctest.WantAll(t, s.cdc.OK("peek", "--dsn", s.dsn, "--slot", s.slot).Stdout, "kept")
+	cdctest.WantAll(t, s.cdc.OK("peek", "--dsn", s.dsn, "--slot", s.slot, "--summary").Stdout, "public.t")
+	s.want(s.once(), "insert t doc=kept id=1")
+}
+
 // After a reconnection the server writes the earlier changes of an open transaction to its disk, and sends them from there.
 // PostgreSQL 15.20 then does not announce their rollback.
 func TestASavepointThatIsRolledBackAfterAReconnectionLeavesNoEvent(t *testing.T) {

@@ -126,6 +126,10 @@ func (r *Reader) decode(data []byte, lsn uint64) (taken Step, err error) {
 	if tag == 'M' {
 		return r.decodeLogical(&in)
 	}
+	// PostgreSQL 18 can announce the rollback of parts to a reader that has asked for none. Nothing of them was sent.
+	if tag == 'A' && !r.InTransaction {
+		return Nothing, nil
+	}
 	if (tag == 'B') == r.InTransaction {
 		return Nothing, ErrMalformed
 	}
