@@ -45,6 +45,17 @@ func TestPostgresRowsAreThoseOfAPublication(t *testing.T) {
 	wantSameRows(t, w.Wait().Want(0).Stdout, cdc.OK("peek", "--dsn", db.DSN(), "--slot", db.Name).Stdout)
 }
 
+func TestALargeRollbackDoesNotCrashTheServer(t *testing.T) {
+	t.Parallel()
+	db := dbtest.NewPostgres(t, "logical_decoding_work_mem=64kB").Database(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, doc text)")
+	w := start(t, cdctest.New(t), db.DSN(), "--format", "diff")
+	for id := range 5 { // the rollback must come before the server reads the rows
+		db.Exec(t, cdctest.LargeRollback, fmt.Sprintf("INSERT INTO t VALUES (%d, 'kept')", id))
+		w.want(fmt.Sprintf("insert public.t id=%d  doc: kept", id))
+	}
+}
+
 func TestPostgresWritesNeverFailAndNothingStays(t *testing.T) {
 	t.Parallel()
 	cdc, db := cdctest.New(t), dbtest.PostgreSQL.Database(t)
