@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -169,6 +170,10 @@ func (p *pipeline) judge(cdc *process) error {
 	// ack must work on a full disk; the others may fail there.
 	if now := p.diskFaults.Load(); cdc.cmd.Args[1] != "ack" && (now != cdc.diskFaults || now%2 == 1) {
 		p.excuseFailedWrite(cdc)
+	}
+	// Only a capture that exists waits for its source.
+	if _, err := os.Stat(filepath.Join(p.trial.captures, "c", "capture.json")); err != nil && strings.Contains(stderr, "connect") {
+		cdc.excuse(1)
 	}
 	if strings.Contains(stderr, "consumer doomed") {
 		cdc.excuse(7)
