@@ -63,6 +63,35 @@ func TestALargeRollbackIsPassedOverByThoseWhoAskForNoParts(t *testing.T) {
 	s.want(s.once(), "insert t doc=kept id=1")
 }
 
+// A new slot decodes what is written while it waits for a second transaction, one that began during its wait for the first.
+func TestALargeRollbackWhileASlotIsMadeDoesNotCrashTheServer(t *testing.T) {
+	s := alone(t, "logical_decoding_work_mem=64kB")
+	s.exec("CREATE TABLE t (id int PRIMARY KEY, doc text)", "CREATE TABLE u (id int)", "CREATE PUBLICATION p FOR TABLE t")
+	first, second := s.Session(t), s.Session(t)
+	beside := func(args ...string) *cdctest.Process {
+		first("SET application_name = first", "BEGIN", "INSERT INTO u VALUES (1)")
+		process := s.cdc.Start(args...)
+		awaitWaitFor := func(name string) {
+			s.await("the slot waits for the "+name, "EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity ON transactionid = backend_xid WHERE NOT granted AND application_name = '"+name+"')")
+		}
+		awaitWaitFor("first")
+		second("SET application_name = second", "BEGIN", "INSERT INTO u VALUES (2)")
+		first("COMMIT")
+		awaitWaitFor("second")
+		s.exec(cdctest.LargeRollback)
+		second("COMMIT")
+		return process
+	}
+	beside("listen", "--dsn", s.dsn, "-c", "made", "--table", "t", "--setup", "--once").Wait().Want(0)
+	s.cdc.OK("snapshot", "-c", "made", "--table", "t")
+	beside("listen", "-c", "made", "--once").Wait().Want(0)
+	peek := beside("peek", "--dsn", s.dsn, "--publication", "p", "--follow", "--limit", "1", "--verbose")
+	cdctest.Eventually(t, "peek has its slot", func() bool { return !peek.Running() || strings.Contains(peek.Stderr(), "watching for changes") })
+	s.exec("INSERT INTO t VALUES (1, 'kept')")
+	cdctest.WantAll(t, peek.Wait().Want(0).Stdout, "kept")
+	cdctest.WantNone(t, s.server.Log(), "terminated by signal")
+}
+
 // After a reconnection the server writes the earlier changes of an open transaction to its disk, and sends them from there.
 // PostgreSQL 15.20 then does not announce their rollback.
 func TestASavepointThatIsRolledBackAfterAReconnectionLeavesNoEvent(t *testing.T) {

@@ -40,7 +40,7 @@ func (p *rowPrinter) start(ctx context.Context, wire *pg.Wire) error {
 	copied := &pgoutput.SlotCopy{Wire: wire, Name: wire.TemporarySlotName("peek")}
 	var err error
 	if p.run.options.Slot == "" {
-		err = CreateSlot(ctx, p.run.session, wire, copied.Name, "pgoutput")
+		err = CreateSlot(ctx, p.run.session, wire, p.run.server.CreateTemporarySlotSQL(copied.Name, "pgoutput"))
 	} else {
 		copied, err = pgoutput.CopySlot(ctx, wire, p.run.options.Slot, "peek", nil)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"cdc/internal/console"
 	"cdc/internal/pg"
-	"cdc/internal/sqldb"
 )
 
 // WatchPrefix starts the name of a publication that cdc watch has made for one run.
@@ -34,12 +33,11 @@ func OpenSender(ctx context.Context, session *pg.Session, warn func(string)) (*p
 	return wire, nil
 }
 
-// CreateSlot makes a temporary slot at the present. The server first waits for the open write transactions of all its databases,
+// CreateSlot runs the SQL that makes a slot at the present. The server first waits for the open write transactions of all its databases,
 // so after a second the user is told which.
-func CreateSlot(ctx context.Context, session *pg.Session, wire *pg.Wire, name, plugin string) error {
+func CreateSlot(ctx context.Context, session *pg.Session, wire *pg.Wire, sql string) error {
 	began, told := time.Now(), false
-	literal := sqldb.Postgres.Literal
-	_, err := wire.Run(ctx, fmt.Sprintf("SELECT pg_catalog.pg_create_logical_replication_slot(%s, %s, true)", literal(name), literal(plugin)), func() error {
+	_, err := wire.Run(ctx, sql, func() error {
 		if told || time.Since(began) < time.Second {
 			return nil
 		}

@@ -79,14 +79,6 @@ func MarkForFailoverHint(slot string) string {
 	return "while nothing reads the slot, in psql with replication=database: ALTER_REPLICATION_SLOT " + slot + " (FAILOVER true);"
 }
 
-// CreateSlotSQL creates a slot that listen can read, and that survives a failover where that is safe.
-func (s Server) CreateSlotSQL(name string) string {
-	if !s.MakesFailoverSlots() {
-		return CreateSlotSQL(name)
-	}
-	return "SELECT pg_create_logical_replication_slot(" + sqldb.Postgres.Literal(name) + ", 'pgoutput', failover => true);"
-}
-
 // AwaitedStandby returns a transient fault if a slot can send nothing more, because a standby that it waits for is away.
 func (s Server) AwaitedStandby(slot *Slot) error {
 	absences := s.absentStandbys()

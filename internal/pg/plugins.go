@@ -56,7 +56,7 @@ func ProbePgoutput(ctx context.Context, conn *pgx.Conn, server Server) error {
 	if _, err := conn.Exec(ctx, "SELECT current_setting('output_plugin_libraries', true)", oneTrip); Code(err) != InsufficientPrivilege {
 		return nil // this release has no such list
 	}
-	_, err := conn.Exec(ctx, `SET LOCAL statement_timeout = '100ms';
+	_, err := conn.Exec(ctx, server.SpillAllSQL("LOCAL")+`SET LOCAL statement_timeout = '100ms';
 		SELECT pg_drop_replication_slot(slot_name) FROM pg_create_logical_replication_slot('`+temporaryPrefix("probe")+`' || pg_backend_pid(), 'pgoutput', true)`)
 	if refusal := sqldb.Classify(err); errors.Is(refusal, sqldb.ErrPluginRefused) {
 		return refusal

@@ -18,11 +18,6 @@ func CheckSlotName(name string) error {
 		Hint("SELECT slot_name FROM pg_replication_slots;")
 }
 
-// CreateSlotSQL creates a slot that listen can read, on any server. See also Server.CreateSlotSQL.
-func CreateSlotSQL(name string) string {
-	return "SELECT pg_create_logical_replication_slot(" + sqldb.Postgres.Literal(name) + ", 'pgoutput');"
-}
-
 // DropSlotSQL drops a slot.
 func DropSlotSQL(name string) string {
 	return "SELECT pg_drop_replication_slot(" + sqldb.Postgres.Literal(name) + ");"

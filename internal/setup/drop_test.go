@@ -52,7 +52,7 @@ func TestDropLeavesWhatSetupDidNotMake(t *testing.T) {
 	s.cdc.OK("drop", "-c", s.Name, "--yes")
 	s.wantOnServer("1 0")
 
-	s.Exec(t, pg.CreateSlotSQL(s.Name))
+	s.Exec(t, pg.Server{}.CreateSlotSQL(s.Name))
 	s.settings.Slot = s.Name
 	s.look("t")
 	s.cdc.Run("drop", "-c", s.Name, "--yes").Want(0, "stays and goes on holding WAL", pg.DropSlotSQL(s.Name))
@@ -63,7 +63,7 @@ func TestDropLeavesWhatSetupDidNotMake(t *testing.T) {
 func TestDropLeavesAPublicationThatAnotherCaptureReads(t *testing.T) {
 	s := newShop(t, keyed)
 	s.look("t")
-	s.Exec(t, pg.CreateSlotSQL(s.Name))
+	s.Exec(t, pg.Server{}.CreateSlotSQL(s.Name))
 	s.cdc.OK("listen", "-c", "audit", "--dsn", s.dsn, "--slot", s.Name, "--publication", "cdc_"+s.Name, "--once")
 	s.cdc.Run("drop", "-c", s.Name, "--yes").Want(0, "capture audit reads it too")
 	s.wantOnServer("1 1")

@@ -95,10 +95,7 @@ func (p *postgres) slotName() string { return p.wire.TemporarySlotName("watch") 
 
 // start streams a new temporary slot, and so from the present.
 func (p *postgres) start(ctx context.Context) error {
-	if err := p.keepPluginFromCrashing(ctx); err != nil {
-		return err
-	}
-	err := peek.CreateSlot(ctx, p.session, p.wire, p.slotName(), "test_decoding")
+	err := peek.CreateSlot(ctx, p.session, p.wire, p.server.SpillAllSQL("SESSION")+p.server.CreateTemporarySlotSQL(p.slotName(), "test_decoding"))
 	if errors.Is(err, sqldb.ErrPluginRefused) || pg.Code(err) == undefinedFile {
 		return errNoPlugin
 	}
@@ -113,20 +110,6 @@ func (p *postgres) start(ctx context.Context) error {
 	p.started, p.reached, p.open, p.held = true, 0, nil, p.held[:0]
 	return pg.Ask(ctx, func(ctx context.Context) error {
 		_, err := p.wire.Run(ctx, "START_REPLICATION SLOT "+p.slotName()+` LOGICAL 0/0 ("include-timestamp" 'on')`, nil)
-		return err
-	})
-}
-
-// keepPluginFromCrashing is for a server that, rather than spill a large transaction, first looks whether it was rolled back.
-// If so it can tell the plugin of the end of parts that it never sent, at which test_decoding faults and the whole server restarts.
-// With this setting it spills every change of this connection, and does not look.
-func (p *postgres) keepPluginFromCrashing(ctx context.Context) error {
-	const looksForRollbacks = 18
-	if p.server.Major() < looksForRollbacks {
-		return nil
-	}
-	return pg.Ask(ctx, func(ctx context.Context) error {
-		_, err := p.wire.Run(ctx, "SET debug_logical_replication_streaming = immediate", nil)
 		return err
 	})
 }

@@ -45,7 +45,7 @@ func (r *rounds) takeSnapshot(ctx context.Context, wire *pg.Wire) (uint64, error
 	}
 	var created []string
 	for _, command := range []string{
-		beginReading,
+		beginReading + ";" + f.slot.server.SpillAllSQL("LOCAL"),
 		"CREATE_REPLICATION_SLOT " + name + " TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
 		"DROP_REPLICATION_SLOT " + name,
 		readingSettings,
