@@ -188,6 +188,7 @@ func TestACopyFromAnotherServerReplacesOnlyTheRowsOfItsOwnCapture(t *testing.T) 
 	for range 2 { // a refusal does not make the capture known
 		cdc.Pipe(foreign, "export", "--to", "lake").Want(7, "another database")
 	}
+	cdc.Pipe(elsewhere(batchtest.Line("r", second.Copy("truncate", "t"))), "export", "--to", "lake").Want(7, "another database") // as without --mirror
 	wantRows(t, cdc.Home+"/lake/public.t", "id=1 _op=upsert _seq=1")
 
 	cdc.Pipe(freshCopy(&batchtest.Source{Capture: "remade"}, "*id=3"), "export", "--to", "lake").Want(0)

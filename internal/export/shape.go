@@ -26,7 +26,7 @@ func (l *Lake) holderFor(f *folder, e *destination.Event) (*table, error) {
 		t = &table{Name: nameOf(e.Table)}
 		l.state.Tables, f.holder = append(l.state.Tables, t), t
 	case t.Source == e.Table.Source:
-	case t.Current.HasRows && (e.Operation != codec.Truncate || !e.Snapshot):
+	case t.Current.HasRows && (e.Operation != codec.Truncate || !e.Snapshot || !f.knowsStreamOf(e)):
 		return nil, otherSource(f)
 	}
 	t.Source = e.Table.Source
