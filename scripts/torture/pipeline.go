@@ -171,8 +171,9 @@ func (p *pipeline) judge(cdc *process) error {
 	if now := p.diskFaults.Load(); cdc.cmd.Args[1] != "ack" && (now != cdc.diskFaults || now%2 == 1) {
 		p.excuseFailedWrite(cdc)
 	}
-	// Only a capture that exists waits for its source.
-	if _, err := os.Stat(filepath.Join(p.trial.captures, "c", "capture.json")); err != nil && strings.Contains(stderr, "connect") {
+	// sync waits for its source only once the capture exists.
+	_, unmade := os.Stat(filepath.Join(p.trial.captures, "c", "capture.json"))
+	if unmade != nil && cdc.cmd.Args[1] == "sync" && strings.Contains(stderr, "connect") {
 		cdc.excuse(1)
 	}
 	if strings.Contains(stderr, "consumer doomed") {
