@@ -13,11 +13,11 @@ import (
 
 func TestThePublicationIsMendedBeforeTheSlot(t *testing.T) {
 	faults := StreamFaults(Server{FreeSlots: 1}, "s", nil, "p", false)
-	if len(faults) != 2 || !strings.HasPrefix(fault.HintsOf(faults[0])[0], "CREATE PUBLICATION") || fault.HintsOf(faults[1])[0] != CreateSlotSQL("s") {
+	if len(faults) != 2 || !strings.HasPrefix(fault.HintsOf(faults[0])[0], "CREATE PUBLICATION") || fault.HintsOf(faults[1])[0] != (Server{}).CreateSlotSQL("s") {
 		t.Errorf("got %v", faults)
 	}
 	older := StreamFaults(Server{}, "s", &Slot{Plugin: "pgoutput"}, "p", false)
-	if hints := fmt.Sprint(fault.HintsOf(older[0])); !strings.Contains(hints, DropSlotSQL("s")+" "+CreateSlotSQL("s")) {
+	if hints := fmt.Sprint(fault.HintsOf(older[0])); !strings.Contains(hints, DropSlotSQL("s")+" "+(Server{}).CreateSlotSQL("s")) {
 		t.Errorf("got %s", hints)
 	}
 }
@@ -25,7 +25,7 @@ func TestThePublicationIsMendedBeforeTheSlot(t *testing.T) {
 func TestAnUnreadSlotCanBeKeptFromTimingOut(t *testing.T) {
 	server := dbtest.NewPostgres(t)
 	db := server.Database(t)
-	db.Exec(t, "CREATE PUBLICATION p", CreateSlotSQL("s"), "CREATE TABLE t ()")
+	db.Exec(t, "CREATE PUBLICATION p", Server{}.CreateSlotSQL("s"), "CREATE TABLE t ()")
 	hasTimeout := server.Version() >= 18
 	if hasTimeout {
 		dbtest.Must(t, server.Configure("idle_replication_slot_timeout=90min"))
