@@ -201,7 +201,7 @@ func (c *command) feed(input io.WriteCloser, b *batch, leader int) error {
 // inheritedAs9 keeps the file clear of descriptors 3 to 8, which scripts take for their own.
 func inheritedAs9(file *os.File) []*os.File { return append(make([]*os.File, 9-3), file) }
 
-//nolint:errcheck // how a command exits means nothing once it has been told to end
+// endGroup drops how the command exits, which means nothing once it has been told to end.
 func endGroup(leader int, exited <-chan error) {
 	_ = syscall.Kill(-leader, syscall.SIGTERM) // fails only if the group is gone
 	select {
