@@ -20,21 +20,22 @@ func (s Server) SpillAllSQL(scope string) string {
 
 // CreateSlotSQL creates a slot that listen can read, and that survives a failover where that is safe.
 func (s Server) CreateSlotSQL(name string) string {
+	arguments := sqldb.Postgres.Literal(name) + ", 'pgoutput'"
 	if s.MakesFailoverSlots() {
-		return s.createSlotSQL(name, "'pgoutput', failover => true")
+		arguments += ", failover => true"
 	}
-	return s.createSlotSQL(name, "'pgoutput'")
+	return s.selectSpillingAll("pg_create_logical_replication_slot(" + arguments + ")")
 }
 
 // CreateTemporarySlotSQL creates a slot that ends with its connection.
 func (s Server) CreateTemporarySlotSQL(name, plugin string) string {
-	return s.createSlotSQL(name, sqldb.Postgres.Literal(plugin)+", true")
+	literal := sqldb.Postgres.Literal
+	return s.selectSpillingAll("pg_catalog.pg_create_logical_replication_slot(" + literal(name) + ", " + literal(plugin) + ", true)")
 }
 
-func (s Server) createSlotSQL(name, otherArguments string) string {
-	create := "SELECT pg_create_logical_replication_slot(" + sqldb.Postgres.Literal(name) + ", " + otherArguments + ")"
+func (s Server) selectSpillingAll(call string) string {
 	if s.Major() < looksForRollbacksMajor {
-		return create + ";"
+		return "SELECT " + call + ";"
 	}
-	return create + " FROM set_config('" + spillSetting + "', 'immediate', true);"
+	return "SELECT " + call + " FROM pg_catalog.set_config('" + spillSetting + "', 'immediate', true);"
 }
